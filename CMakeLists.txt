@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(graphkiln VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GRAPHKILN_TESTS "Build the tests" ON)
+option(GRAPHKILN_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Layers.cmake)
+
+find_package(Threads REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+
+gk_layer(base FOLDERS base sym LINKS Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(gk_base SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
+gk_layer(ir FOLDERS ir LINKS gk_base)
+gk_layer(ops FOLDERS ops ref LINKS gk_ir)
+gk_layer(import FOLDERS import LINKS gk_ops)
+gk_layer(passes FOLDERS passes LINKS gk_ops)
+gk_layer(kir FOLDERS kir LINKS gk_passes)
+gk_layer(runtime FOLDERS runtime LINKS gk_kir)
+
+# These have dependencies or generated files of their own.
+foreach(folder src/targets/cpu src/targets/gpu src/targets/cuda src/api tools/driver)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(GRAPHKILN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

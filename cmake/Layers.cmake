@@ -1,0 +1,23 @@
+# gk_layer(NAME FOLDERS ... LINKS ...): the static library gk_NAME, from every .cpp below those folders of src/.
+function(gk_layer name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;LINKS" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.cpp")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  if(NOT sources)
+    set(sources ${PROJECT_SOURCE_DIR}/src/base/error.cpp)
+  endif()
+  add_library(gk_${name} STATIC ${sources})
+  target_include_directories(gk_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(gk_${name} PUBLIC ${ARG_LINKS})
+endfunction()
+
+# gk_test(NAME LINKS ...): the GoogleTest program test_NAME, from every .cpp in the calling folder.
+function(gk_test name)
+  cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(test_${name} PRIVATE -O0)
+  target_link_libraries(test_${name} PRIVATE ${ARG_LINKS} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace gk::onnx {
+
+struct ImportOptions {
+  /// Pins all dimensions of an input. A named dimension pinned here is pinned in every input.
+  std::map<std::string, Ints> input_dims;
+  /// Pins dimensions by their name in the model.
+  std::map<std::string, std::int64_t> dim_params;
+  /// Typical dimensions of an input. They stay symbolic.
+  std::map<std::string, Ints> input_hints;
+};
+
+/// Reads a model. Weights stay in the mapped files. Inputs that have an initializer are constants.
+ir::Module import_file(const std::string& path, const ImportOptions& options = {});
+
+/// Reads a model from a copy of `bytes`, with its side files in `folder`.
+ir::Module import_bytes(std::span<const std::byte> bytes, const std::string& folder,
+                        const ImportOptions& options = {});
+
+struct NamedTensor {
+  std::string name;
+  Tensor value;
+};
+
+/// Reads a TensorProto file, as in ONNX's test-data layout.
+NamedTensor read_tensor_file(const std::string& path);
+
+/// The names of the operators that can be imported, sorted.
+std::vector<std::string> operator_names();
+
+}  // namespace gk::onnx

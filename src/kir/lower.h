@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "kir/plan.h"
+
+namespace gk::kir {
+
+/// What fusion needs to know of a target.
+struct Capabilities {
+  /// Whether the target has a kernel for this matmul, conv, attention or grouped norm. If not, it is
+  /// decomposed.
+  std::function<bool(const ir::Instruction&)> has_anchor = [](const ir::Instruction&) { return false; };
+  /// Whether constant operands are rewritten with the summed axis innermost: [n, k] and [o, window..., c].
+  /// Otherwise they are any strided view, so a mapped weight is not copied.
+  bool packs_weights = false;
+  /// Whether Matmul::parts may be 2.
+  bool gated_matmul = false;
+  /// The offset and strides of an anchor's operands are multiples of this many bytes, if the length of their
+  /// rows allows it; an operand that is not is copied.
+  std::int64_t operand_alignment = 1;
+};
+
+/// Whether `op` has no kernel, so that the runtime must cut the graph there.
+bool runs_on_host(ir::Op op);
+
+/// Fuses a module without such operators into kernels. Inputs and outputs are dense and row-major, and every
+/// output has a buffer of its own. Requirements on sizes that this finds are added to the module.
+Plan lower(ir::Module& module, const Capabilities& capabilities);
+
+}  // namespace gk::kir

@@ -1,0 +1,193 @@
+// The loop IR: a straight-line graph as kernels over buffers. Every target compiles from this.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace gk::kir {
+
+using ir::Fn;
+using BufferId = int;
+using NodeId = int;
+inline constexpr int kNone = -1;
+
+/// Flat memory. On a GPU it starts at a multiple of 256 bytes; on the CPU, of its element size.
+struct Buffer {
+  enum class Role : std::uint8_t {
+    input,      ///< Parameter number `index`.
+    output,     ///< Output number `index`.
+    literal,    ///< The bytes of `literal`.
+    weight,     ///< Written once, by a set-up kernel.
+    temporary,  ///< Lives in the arena.
+    status,     ///< int32 flags, one for each of Plan::faults.
+  };
+  Role role = Role::temporary;
+  DType type = DType::f32;
+  Expr elements;
+  int index = 0;
+  Tensor literal;
+
+  /// Whether it never changes once the program is loaded.
+  bool is_constant() const { return role == Role::literal || role == Role::weight; }
+};
+
+/// A strided array in a buffer, counted in elements. The stride of an axis of size 1 means nothing.
+struct View {
+  BufferId buffer = kNone;
+  DType type = DType::f32;
+  Expr offset;
+  Dims dims;
+  Dims strides;
+};
+
+/// One scalar operation. Operands come earlier in Kernel::nodes. `type` is never half or coded: a load widens
+/// half to fp32, a store rounds it back, and coded buffers are u8.
+struct Node {
+  enum class Kind : std::uint8_t {
+    constant,  ///< `real` if the type is a float, else `integer`.
+    index,     ///< The int64 value of `expr`.
+    in_range,  ///< Whether 0 <= expr < limit.
+    load,      ///< buffer[expr]; or 0, reading nothing, where the bool args[0] is given and false.
+    apply,     ///< fn(args), with operands of one type, but for select's condition.
+    convert,   ///< args[0] as `type`, by way of `via` (so f32 by way of f16 rounds).
+    bitcast,   ///< The bits of args[0] stored as `via`, read as `as`, then widened to `type`.
+    /// Gives the index variable `expr`, for later expressions, the integer args[0], plus `limit` if that is
+    /// negative. If it is then outside [0, limit), the variable is 0 and the status `buffer`, unless that is
+    /// kNone, gets 1 at position `integer`.
+    bind_index,
+    /// fn (add, mul, min, max) of args[0] over all of Kernel::reduce_axes. Later nodes may combine it with
+    /// per-element values again, which takes another pass over those axes, as in softmax.
+    reduce,
+    anchor,  ///< The fp32 result of the kernel's anchor at the current axes; part number `integer`.
+  };
+  Kind kind = Kind::constant;
+  DType type = DType::f32;
+  std::vector<NodeId> args;
+  Fn fn = Fn::add;
+  Expr expr;
+  Expr limit;
+  BufferId buffer = kNone;
+  DType via = DType::f32;
+  DType as = DType::f32;
+  double real = 0;
+  std::int64_t integer = 0;
+
+  bool operator==(const Node& other) const;
+};
+
+/// buffer[offset] = value, once for each point of the axes, and of the reduce axes too if `offset` uses them.
+struct Store {
+  BufferId buffer = kNone;
+  Expr offset;
+  NodeId value = kNone;
+  /// For a scatter, whose points may collide: the function that merges the value with what is there.
+  std::optional<Fn> combine;
+};
+
+/// No anchor: the nodes are the whole kernel.
+struct Loops {};
+
+/// a[outer, inner, m, k] times b[outer, inner, k, n * parts]: two batch axes, whose strides may be 0. One of
+/// the last two strides of each operand is 1. Operands have one type. The kernel's axes are {outer, inner, m,
+/// n}. With two parts (a gated unit), part p at column j is column p * n + j of the product.
+struct Matmul {
+  View a;
+  View b;
+  int parts = 1;
+};
+
+/// x[n, c, space...] with w[o, c / groups, window...], of one type. The channel stride of x is 1, and its
+/// other axes are dense around a pixel stride of c or more. w is dense in the order [o, window..., c] if the
+/// target packs weights. The kernel's axes are {pixel, o}, where pixel counts row-major through {n, out...}.
+struct Conv {
+  View x;
+  View w;
+  Dims out;
+  Ints strides;
+  Ints dilations;
+  Dims before;
+  Dims after;
+  std::int64_t groups = 1;
+};
+
+/// As Op::attention. q, k, v and out have one type and a last stride of 1. The bias has a float type of its
+/// own, a last stride of 1, and strides of 0 where it is broadcast. The kernel has no axes, nodes or stores.
+struct Attention {
+  View q;
+  View k;
+  View v;
+  std::optional<View> bias;
+  View out;
+  double scale = 1;
+  bool causal = false;
+  bool zero_masked = false;
+};
+
+/// Normalises x[n, pixel, c], whose last stride is 1, over the pixels and each group of channels, less the
+/// mean. The kernel's axes are {n, pixel, c}.
+struct GroupNorm {
+  View x;
+  std::int64_t groups = 1;
+  double epsilon = 0;
+};
+
+/// A loop variable and its extent. The variable of an extent of 1 is the constant 0.
+struct Axis {
+  Expr variable;
+  Expr extent;
+};
+
+/// Any extent may be 0 at run time. With an empty axis nothing is stored; a reduction over nothing gives its
+/// identity. No kernel reads a buffer that it writes, but through Store::combine.
+struct Kernel {
+  std::string name;                  ///< An identifier made from its operators, as "conv_add_relu".
+  std::vector<std::string> origins;  ///< The model's nodes that it computes. Never print them into code.
+  std::variant<Loops, Matmul, Conv, Attention, GroupNorm> anchor;
+  std::vector<Axis> axes;         ///< Outermost first. Loops have at least one, in their first store's order.
+  std::vector<Axis> reduce_axes;  ///< Only in Loops. Outermost first, in the order of the largest load.
+  std::vector<Node> nodes;        ///< With an anchor, its epilogue.
+  std::vector<Store> stores;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  /// In running order. The first `setup_count` run once, with no symbols, and turn literals into weights.
+  std::vector<Kernel> kernels;
+  std::size_t setup_count = 0;
+  /// The message for each flag of the status buffer.
+  std::vector<std::string> faults;
+};
+
+/// The buffers that a kernel reads and writes, without repeats or the status buffer.
+std::vector<BufferId> reads(const Kernel& kernel);
+std::vector<BufferId> writes(const Kernel& kernel);
+
+/// `expr` as a view over the kernel's axes, if it is linear in them.
+std::optional<View> as_view(const Plan& plan, const Kernel& kernel, BufferId buffer, Expr expr);
+
+/// An epilogue that vendor libraries can express: out = activation(anchor + bias + residual). The views are
+/// over the kernel's axes, with a last stride of 1; the other strides of the bias are 0.
+struct SimpleEpilogue {
+  std::optional<View> bias;
+  std::optional<View> residual;
+  std::optional<Fn> activation;  ///< relu, gelu, gelu_tanh, silu, sigmoid or tanh.
+  View out;
+};
+std::optional<SimpleEpilogue> as_simple_epilogue(const Plan& plan, const Kernel& kernel);
+
+/// The epilogue as Loops of its own, reading the anchor's dense [axes..., last * parts] result from `raw`.
+Kernel detach_epilogue(const Kernel& kernel, BufferId raw);
+
+/// The least memory traffic and the arithmetic of a kernel.
+Expr bytes_moved(const Plan& plan, const Kernel& kernel);
+Expr operation_count(const Kernel& kernel);
+
+std::string to_string(const Plan& plan, const Kernel& kernel);
+std::string to_string(const Plan& plan);
+
+}  // namespace gk::kir

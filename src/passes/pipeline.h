@@ -1,0 +1,22 @@
+// The target-independent passes. Each keeps the names, order and types of parameters and outputs, and enters
+// the bodies of branches and loops.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace gk::passes {
+
+/// Simplifies, recognises composites, folds batch norm and merges sibling projections. Arithmetic on weights
+/// stays in the graph, for the target to do once. Running it again changes nothing.
+void optimize(ir::Module& module);
+
+/// Optimizes, then stores as `half` (f16 or bf16) each float tensor that safely can be. `samples` holds
+/// optional sets of inputs, on which ranges are measured. Returns a line for each thing unexpectedly kept
+/// wide.
+std::vector<std::string> quantize_half(ir::Module& module, DType half,
+                                       const std::vector<std::vector<Tensor>>& samples = {});
+
+}  // namespace gk::passes

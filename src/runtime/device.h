@@ -1,0 +1,35 @@
+// Memory and ordering on a device, whoever makes it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace gk::runtime {
+
+/// Device memory, freed with its last owner once queued work is done with it.
+using Memory = std::shared_ptr<std::byte>;
+
+/// All work goes through one queue, in order. Every member may be called from any thread.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+  /// Whether kernels use ordinary host addresses, so that nothing needs uploading.
+  virtual bool is_host() const = 0;
+
+  /// Aligned to 256 bytes, and not null even for 0 bytes. Throws out_of_memory.
+  virtual Memory allocate(std::size_t bytes) = 0;
+  /// Zeroed memory that both kernels and the host use at one address.
+  virtual Memory allocate_shared(std::size_t bytes) = 0;
+
+  /// `source` may be reused when this returns.
+  virtual void upload(std::byte* destination, const std::byte* source, std::size_t bytes) = 0;
+  /// Returns when the bytes have arrived.
+  virtual void download(std::byte* destination, const std::byte* source, std::size_t bytes) = 0;
+  virtual void copy(std::byte* destination, const std::byte* source, std::size_t bytes) = 0;
+  virtual void synchronize() = 0;
+};
+
+}  // namespace gk::runtime

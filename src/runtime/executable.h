@@ -1,0 +1,66 @@
+// A compiled program.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/target.h"
+
+namespace gk::runtime {
+
+/// A dense row-major array in the memory of a target's device.
+struct DeviceTensor {
+  DType type = DType::f32;
+  Ints shape;
+  Memory memory;
+};
+
+DeviceTensor to_device(Device& device, const Tensor& tensor);
+Tensor to_host(Device& device, const DeviceTensor& tensor);
+
+struct KernelTime {
+  std::string name;
+  std::string implementation;
+  std::vector<std::string> origins;
+  double milliseconds = 0;
+  std::int64_t bytes = 0;
+  std::int64_t operations = 0;
+};
+
+/// Runs may come from any thread. Each takes one input for each parameter, in order, and throws
+/// invalid_input, naming the input or node, if a type or shape does not fit. Results belong to the caller.
+class Executable {
+ public:
+  /// Compiles an optimized module. Weights are loaded by `load` or the first run.
+  Executable(ir::Module module, std::shared_ptr<Target> target, const CompileOptions& options = {});
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  const ir::Module& module() const;
+  Target& target() const;
+  const CompileReport& report() const;
+  /// The fused kernels, in running order.
+  std::vector<const kir::Plan*> plans() const;
+
+  /// Opens the device and puts the weights on it.
+  void load();
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// Queues a run on device memory and does not wait for it. If the caller has dropped the last results and
+  /// passes the same inputs, it allocates nothing.
+  std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs);
+  /// Waits for queued runs, and throws if one met an index out of range.
+  void finish();
+
+  /// Runs once, timing each kernel.
+  std::vector<KernelTime> profile(std::span<const DeviceTensor> inputs);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gk::runtime
