@@ -1,0 +1,20 @@
+// Each file of this folder adds one family of operators to the registry.
+#pragma once
+
+#include "import/onnx/registry.h"
+
+namespace gk::onnx {
+
+void add_activations(Registry& registry);
+void add_convolutions(Registry& registry);
+void add_elementwise(Registry& registry);
+void add_generators(Registry& registry);
+void add_indexing(Registry& registry);
+void add_linear_algebra(Registry& registry);
+void add_normalizations(Registry& registry);
+void add_reductions(Registry& registry);
+void add_resizing(Registry& registry);
+void add_shapes(Registry& registry);
+void add_slicing(Registry& registry);
+
+}  // namespace gk::onnx
