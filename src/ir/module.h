@@ -100,9 +100,12 @@ class Module {
   const Values& parameters() const;
   const std::vector<Output>& outputs() const;
   int id_limit() const;
+  /// The instructions, not removed, that were added since id_limit() was `limit`, oldest first.
+  Values added_since(int limit) const;
 
   void require(Requirement requirement);  ///< Ignores repeats.
   const std::vector<Requirement>& requirements() const;
+  void truncate_requirements(std::size_t count);
   /// The instruction whose `defines` attribute lists `symbol`; null for a symbol of an input or outer module.
   Value definer(Expr symbol) const;
 

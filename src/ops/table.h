@@ -11,4 +11,10 @@ namespace gk::ops {
 /// type given.) Throws invalid_model where they can never fit; what depends on sizes goes to `requirements`.
 ir::Type infer_type(const ir::Instruction& instruction, std::vector<ir::Requirement>& requirements);
 
+/// False if the requirement always holds. Throws invalid_model if it never can.
+bool needs_check(const ir::Requirement& requirement);
+
+/// Of two sizes that are required to be equal, the one that results are given.
+Expr plainer_size(Expr a, Expr b);
+
 }  // namespace gk::ops

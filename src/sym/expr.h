@@ -95,7 +95,7 @@ std::optional<Expr> exact_div(Expr a, Expr b);
 
 /// True only if the relation holds for all values of the symbols and indices. False means "not known".
 bool provably_le(Expr a, Expr b);
-inline bool provably_lt(Expr a, Expr b) { return provably_le(a + 1, b); }
+bool provably_lt(Expr a, Expr b);
 inline bool provably_ne(Expr a, Expr b) { return provably_lt(a, b) || provably_lt(b, a); }
 
 /// Replaces symbols and indices, all at once, and simplifies.
