@@ -3,9 +3,15 @@
 #include <memory>
 
 #include "runtime/target.h"
+#include "targets/cpu/simd/simd.h"
 
 namespace gk::cpu {
 
-std::shared_ptr<runtime::Target> make_target();
+/// The defaults suit the machine. Others let one machine test every path.
+struct Settings {
+  InstructionSet instructions = best_instruction_set();
+};
+
+std::shared_ptr<runtime::Target> make_target(const Settings& settings = {});
 
 }  // namespace gk::cpu

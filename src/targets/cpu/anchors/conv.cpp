@@ -1,0 +1,99 @@
+// A convolution is a matrix product whose rows are read straight from the padded image, a tap at a time.
+#include <algorithm>
+
+#include "targets/cpu/anchors/anchors.h"
+#include "targets/cpu/anchors/gemm.h"
+
+namespace gk::cpu {
+namespace {
+
+/// Moves axis 1 to the end.
+Array channels_last(Array array) {
+  std::rotate(array.dims.begin() + 1, array.dims.begin() + 2, array.dims.end());
+  std::rotate(array.strides.begin() + 1, array.strides.begin() + 2, array.strides.end());
+  return array;
+}
+
+/// The image as fp32 [n, space..., c], with as much padding as the windows reach.
+Operand padded_image(const Site& site, const kir::Conv& conv, const Array& w, bool reads_past_end) {
+  const Array x = channels_last(Array(conv.x, site.sizes));
+  Relayout layout{x};
+  for (std::size_t side = 0; side < conv.out.size(); ++side) {
+    const std::size_t axis = side + 1;
+    const Index before = site.sizes(conv.before[side]);
+    const Index reach =
+        (site.sizes(conv.out[side]) - 1) * conv.strides[side] + (w.dims[axis] - 1) * conv.dilations[side] + 1;
+    layout.source.offset -= before * x.strides[axis];
+    layout.source.dims[axis] = reach;
+    if (before > 0 || reach - before > x.dims[axis]) {
+      layout.guards.push_back({.minor = static_cast<Index>(axis), .offset = -before, .limit = x.dims[axis]});
+    }
+  }
+  if (layout.guards.empty() && x.type == DType::f32 && !reads_past_end) return Operand(layout.source);
+  return {site, std::move(layout), /*fixed=*/false};
+}
+
+/// [o, window..., c] as [group, window..., c, o in the group].
+Array grouped_weights(Array w, Index groups) {
+  const Index columns = w.dims[0] / groups;
+  w.dims.push_back(columns);
+  w.strides.push_back(w.strides[0]);
+  w.dims[0] = groups;
+  w.strides[0] *= columns;
+  return w;
+}
+
+/// Where each tap lies from the first, in row-major order. Taps that touch are joined if `joins`.
+std::vector<Segment> tap_segments(const kir::Conv& conv, const Array& w, const Ints& image_strides,
+                                  bool joins) {
+  std::vector<Segment> segments = {{0, w.dims.back()}};
+  for (std::size_t side = conv.out.size(); side-- > 0;) {
+    const Index taps = w.dims[side + 1];
+    const Index step = image_strides[side + 1] * conv.dilations[side];
+    if (joins && segments.size() == 1 && step == segments[0].length) {
+      segments[0].length *= taps;
+      continue;
+    }
+    const std::vector<Segment> inner = std::exchange(segments, {});
+    for (Index tap = 0; tap < taps; ++tap) {
+      for (const Segment& segment : inner) segments.push_back({segment.offset + tap * step, segment.length});
+    }
+  }
+  return segments;
+}
+
+}  // namespace
+
+std::unique_ptr<Step> plan_conv(const Site& site, const kir::Conv& conv) {
+  const MatrixOps& matrices = matrix_ops(site.instructions);
+  const Array w = channels_last(Array(conv.w, site.sizes));
+  const Index channels = w.dims.back();
+  const bool depthwise = conv.groups > 1 && channels == 1 && w.dims[0] == conv.groups;
+  const Index groups = depthwise ? 1 : conv.groups;
+  const Index columns = w.dims[0] / groups;
+  const Relayout panels = as_panels(grouped_weights(w, groups), w.dims.size() - 1, matrices.panel_width,
+                                    depthwise ? DType::f32 : w.type);
+
+  Gemm gemm{.a = padded_image(site, conv, w, depthwise && columns % matrices.lanes != 0),
+            .b = Operand(site, panels, is_fixed(site.plan, conv.w)),
+            .method = depthwise ? Gemm::Method::depthwise : Gemm::Method::panels,
+            .is_conv = true,
+            .batch = {1, groups},
+            .a_batch_strides = {0, channels},
+            .columns = columns,
+            .b_stride = matrices.panel_width};
+  const Ints image_strides = gemm.a.strides();
+  const Ints panel_strides = gemm.b.strides();
+  gemm.b_batch_strides = {0, panel_strides[0]};
+  gemm.panel_stride = panel_strides[1];
+  gemm.segments = tap_segments(conv, w, image_strides, !depthwise);
+  gemm.row_dims = {site.sizes(conv.x.dims[0])};
+  gemm.row_strides = {image_strides[0]};
+  for (std::size_t side = 0; side < conv.out.size(); ++side) {
+    gemm.row_dims.push_back(site.sizes(conv.out[side]));
+    gemm.row_strides.push_back(image_strides[side + 1] * conv.strides[side]);
+  }
+  return plan_gemm(site, std::move(gemm));
+}
+
+}  // namespace gk::cpu

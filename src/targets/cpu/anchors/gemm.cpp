@@ -1,0 +1,257 @@
+#include "targets/cpu/anchors/gemm.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "targets/cpu/anchors/epilogue.h"
+#include "targets/cpu/loops/tile.h"
+#include "targets/cpu/threads.h"
+
+namespace gk::cpu {
+namespace {
+
+using Method = Gemm::Method;
+
+/// A block of b, the next one and the rows of a that pass them must share the second-level cache.
+constexpr Index kBlockDepth = 384;
+constexpr Index kBlockElements = 24 * 1024;
+constexpr Index kBlockRows = 192;
+constexpr Index kFewestRows = 24;
+/// Up to this many rows, widening half precision for each row costs less than widening it once into memory.
+constexpr Index kFewRows = 2;
+/// Multiplications that are worth handing to another thread.
+constexpr double kTaskWork = 60'000;
+
+/// A stretch of the summed axis.
+struct DepthBlock {
+  Index first = 0;
+  Index depth = 0;
+  std::vector<Segment> segments;
+};
+
+/// Cuts the summed axis into blocks of like depth, between segments where they are short.
+std::vector<DepthBlock> split_depth(const std::vector<Segment>& segments, Index most) {
+  const Index length = segments.empty() ? 0 : segments.front().length;
+  std::vector<DepthBlock> blocks(1);
+  if (length == 0) return blocks;
+  const Index piece = round_up(divide_up(length, divide_up(length, most)), 16);
+  const auto count = static_cast<Index>(segments.size());
+  const Index together = divide_up(count, divide_up(count, std::max<Index>(most / length, 1)));
+  for (const Segment& segment : segments) {
+    for (Index start = 0; start < length; start += piece) {
+      if (static_cast<Index>(blocks.back().segments.size()) == together) {
+        blocks.push_back({.first = blocks.back().first + blocks.back().depth});
+      }
+      blocks.back().segments.push_back({segment.offset + start, std::min(piece, length - start)});
+      blocks.back().depth += blocks.back().segments.back().length;
+    }
+  }
+  return blocks;
+}
+
+/// Cuts an extent into blocks that are multiples of `unit` and as alike as can be.
+struct Partition {
+  Index extent = 0;
+  Index unit = 1;
+  Index count = 1;
+
+  Index units() const { return divide_up(extent, unit); }
+  Index start(Index block) const { return std::min(units() * block / count * unit, extent); }
+  Index size(Index block) const { return start(block + 1) - start(block); }
+  Index largest() const { return divide_up(units(), count) * unit; }
+};
+
+class GemmStep final : public Step {
+ public:
+  GemmStep(const Site& site, Gemm gemm)
+      : gemm_(std::move(gemm)),
+        matrices_(matrix_ops(site.instructions)),
+        rows_{element_count(gemm_.row_dims), matrices_.tile_rows},
+        columns_{gemm_.columns, matrices_.panel_width},
+        b_size_(static_cast<Index>(size_of(gemm_.b.type()))) {
+    const bool streams = gemm_.method != Method::panels || rows_.extent <= kFewRows;
+    if (!streams && gemm_.b.type() != DType::f32) {
+      widen_ = find_convert(vector_ops(site.instructions), gemm_.b.type(), DType::f32);
+    }
+    depth_blocks_ = split_depth(gemm_.segments, streams ? Index{1} << 40 : kBlockDepth);
+    partition();
+    if (gemm_.method != Method::dot && gemm_.columns % matrices_.lanes == 0) {
+      fused_ = FusedEpilogue::match(site, matrices_.lanes);
+    }
+    if (!fused_) epilogue_.emplace(site, columns_.largest());
+  }
+
+  std::string describe() const override {
+    static constexpr const char* kNames[] = {"gemm", "depthwise", "dot"};
+    return format("{} {}x{}x{}", kNames[static_cast<int>(gemm_.method)], rows_.largest(), columns_.largest(),
+                  depth_blocks_.front().depth);
+  }
+
+  std::size_t scratch_bytes() const override { return gemm_.a.scratch_bytes() + gemm_.b.scratch_bytes(); }
+
+  void prepare(Buffers buffers, WeightCache& weights) override { gemm_.b.prepare(buffers, weights); }
+
+  void run(Buffers buffers, std::byte* scratch) const override {
+    const auto* const a = reinterpret_cast<const float*>(gemm_.a.fetch(buffers, scratch));
+    const std::byte* const b = gemm_.b.fetch(buffers, scratch + gemm_.a.scratch_bytes());
+    const Index blocks = block_count();
+    parallel(tasks_, [&](Index task) {
+      for (Index index = blocks * task / tasks_, end = blocks * (task + 1) / tasks_; index < end; ++index) {
+        const Block block = locate(index);
+        compute(buffers, block, a, b + block.b_offset,
+                index + 1 < blocks ? b + locate(index + 1).b_offset : nullptr);
+      }
+    });
+  }
+
+ private:
+  struct Block {
+    Position position;
+    Index first_row;
+    Index rows;
+    Index columns;
+    Index a_offset;  ///< In elements, to the batch entry.
+    Index b_offset;  ///< In bytes, to the first panel.
+  };
+
+  Index block_count() const { return gemm_.batch[0] * gemm_.batch[1] * rows_.count * columns_.count; }
+
+  void partition() {
+    const Index depth = depth_blocks_.back().first + depth_blocks_.back().depth;
+    const Index block_depth = std::max<Index>(depth_blocks_.front().depth, 64);
+    const Index panels = std::max<Index>(kBlockElements / block_depth / columns_.unit, 1);
+    rows_.count = divide_up(rows_.extent, kBlockRows);
+    columns_.count = divide_up(columns_.units(), panels);
+
+    const double work =
+        static_cast<double>(gemm_.batch[0] * gemm_.batch[1] * std::max(rows_.extent, rows_.unit)) *
+        static_cast<double>(columns_.extent) * static_cast<double>(depth + 4);
+    const Index threads = thread_count();
+    const auto worthwhile = static_cast<Index>(std::clamp(work / kTaskWork, 1.0, 1e6));
+    const Index wanted = threads == 1 ? 1 : std::min(worthwhile, 4 * threads);
+    // A count that the threads cannot share evenly leaves some idle at the end.
+    while (block_count() < wanted ||
+           (wanted > threads && block_count() < 8 * threads && block_count() % threads != 0)) {
+      const bool has_rows = rows_.extent / (rows_.count + 1) >= kFewestRows;
+      const bool has_columns = columns_.count < columns_.units();
+      if (has_rows && (!has_columns || rows_.largest() > 2 * columns_.largest())) {
+        ++rows_.count;
+      } else if (has_columns) {
+        ++columns_.count;
+      } else {
+        break;
+      }
+    }
+    tasks_ = std::min(block_count(), worthwhile);
+    // Each thread should read only its own part of the larger operand.
+    const auto taps = static_cast<Index>(std::max<std::size_t>(gemm_.segments.size(), 1));
+    rows_outermost_ = gemm_.method == Method::depthwise || rows_.extent / taps > columns_.extent;
+  }
+
+  Block locate(Index index) const {
+    const Index entry = index / (rows_.count * columns_.count);
+    const Index within = index % (rows_.count * columns_.count);
+    const Index row_block = rows_outermost_ ? within / columns_.count : within % rows_.count;
+    const Index column_block = rows_outermost_ ? within % columns_.count : within / rows_.count;
+    const Index outer = entry / gemm_.batch[1];
+    const Index inner = entry % gemm_.batch[1];
+    const Index row = rows_.start(row_block);
+    const Index column = columns_.start(column_block);
+    const Index a_column = gemm_.method == Method::depthwise ? column : 0;
+    const Index b_column =
+        gemm_.method == Method::dot ? column * gemm_.b_stride : column / columns_.unit * gemm_.panel_stride;
+    return {.position = gemm_.is_conv ? Position{row, inner * gemm_.columns + column}
+                                      : Position{outer, inner, row, column},
+            .first_row = row,
+            .rows = rows_.size(row_block),
+            .columns = columns_.size(column_block),
+            .a_offset = outer * gemm_.a_batch_strides[0] + inner * gemm_.a_batch_strides[1] + a_column,
+            .b_offset =
+                (outer * gemm_.b_batch_strides[0] + inner * gemm_.b_batch_strides[1] + b_column) * b_size_};
+  }
+
+  void find_row_offsets(const Block& block, Index* offsets) const {
+    const Index length = gemm_.row_dims.back();
+    for (Index row = 0; row < block.rows;) {
+      Index offset = 0;
+      Index rest = block.first_row + row;
+      const Index end = std::min(block.rows, row + length - rest % length);
+      for (std::size_t axis = gemm_.row_dims.size(); axis-- > 0; rest /= gemm_.row_dims[axis]) {
+        offset += rest % gemm_.row_dims[axis] * gemm_.row_strides[axis];
+      }
+      for (; row < end; ++row, offset += gemm_.row_strides.back()) offsets[row] = offset;
+    }
+  }
+
+  void compute(Buffers buffers, const Block& block, const float* a, const std::byte* b,
+               const std::byte* next_b) const {
+    thread_local Workspace results;
+    Index offsets[kBlockRows + kFewestRows];
+    find_row_offsets(block, offsets);
+    Product whole{
+        .rows = block.rows, .columns = block.columns, .a = a + block.a_offset, .row_offsets = offsets};
+    if (fused_) {
+      fused_->attach(buffers, block.position, whole);
+    } else {
+      whole.c_stride = round_up(block.columns, matrices_.lanes);
+      whole.c = results.get<float>(rows_.largest() * columns_.largest());
+    }
+    for (const DepthBlock& stretch : depth_blocks_) {
+      Product part = whole;
+      part.segments = stretch.segments;
+      const std::byte* const start = b + stretch.first * gemm_.b_stride * b_size_;
+      if (&stretch != &depth_blocks_.front()) {
+        part.bias = nullptr;
+        part.addend = part.c;
+        part.addend_stride = part.c_stride;
+      }
+      const bool last = &stretch == &depth_blocks_.back();
+      part.relu = whole.relu && last;
+      part.next_b = last ? next_b : start + stretch.depth * gemm_.b_stride * b_size_;
+      multiply(part, start, stretch.depth);
+    }
+    if (epilogue_)
+      epilogue_->run(buffers, block.position, {whole.c, whole.c_stride}, block.rows, block.columns);
+  }
+
+  void multiply(Product& product, const std::byte* b, Index depth) const {
+    product.b = b;
+    product.b_type = gemm_.b.type();
+    product.b_stride = gemm_.b_stride;
+    product.panel_stride = gemm_.panel_stride;
+    if (gemm_.method == Method::dot) return matrices_.dot(product);
+    if (gemm_.method == Method::depthwise) return matrices_.depthwise(product);
+    if (widen_ != nullptr) {
+      thread_local Workspace wide;
+      const Index panels = divide_up(product.columns, columns_.unit);
+      const Tile narrow{const_cast<std::byte*>(b), gemm_.panel_stride};
+      product.panel_stride = depth * columns_.unit;
+      float* const memory = wide.get<float>(panels * product.panel_stride);
+      widen_({memory, product.panel_stride}, &narrow, panels, product.panel_stride);
+      product.b = memory;
+      product.b_type = DType::f32;
+      product.next_b = nullptr;
+    }
+    matrices_.multiply(product);
+  }
+
+  Gemm gemm_;
+  const MatrixOps& matrices_;
+  Partition rows_;
+  Partition columns_;
+  Index b_size_;
+  std::vector<DepthBlock> depth_blocks_;
+  Index tasks_ = 1;
+  bool rows_outermost_ = false;
+  TileFn widen_ = nullptr;
+  std::optional<FusedEpilogue> fused_;
+  std::optional<Epilogue> epilogue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> plan_gemm(const Site& site, Gemm gemm) {
+  return std::make_unique<GemmStep>(site, std::move(gemm));
+}
+
+}  // namespace gk::cpu

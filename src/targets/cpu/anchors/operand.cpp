@@ -1,0 +1,154 @@
+#include "targets/cpu/anchors/operand.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "targets/cpu/loops/loops.h"
+#include "targets/cpu/threads.h"
+
+namespace gk::cpu {
+namespace {
+
+using NodeKind = kir::Node::Kind;
+
+/// Writes a relayout as a kernel from buffer 0 to buffer 1. Expressions are never freed, so every number in
+/// it is a symbol, and new sizes make no new ones.
+class CopyPlanner {
+ public:
+  std::unique_ptr<Step> plan(const Relayout& layout, InstructionSet instructions) {
+    const Array& source = layout.source;
+    const Ints dense = dense_strides(source.dims);
+    Expr from = number(source.offset);
+    Expr to = 0;
+    for (std::size_t axis = 0; axis < source.dims.size(); ++axis) {
+      const Expr extent = number(source.dims[axis]);
+      const Expr variable = Expr::index(static_cast<int>(axis), extent);
+      kernel_.axes.push_back({variable, extent});
+      from = from + variable * number(source.strides[axis]);
+      to = to + variable * number(dense[axis]);
+    }
+    std::vector<kir::NodeId> mask;
+    for (const Relayout::Guard& guard : layout.guards) {
+      const kir::NodeId inside = test(guard);
+      if (!mask.empty()) {
+        mask = {add({.kind = NodeKind::apply,
+                     .type = DType::boolean,
+                     .args = {mask[0], inside},
+                     .fn = ir::Fn::bit_and})};
+      } else {
+        mask = {inside};
+      }
+    }
+    // Half precision that stays half moves as plain bits.
+    const bool bits = is_half(layout.type) && layout.type == source.type;
+    const DType read = bits ? DType::u16 : source.type;
+    const kir::NodeId value =
+        add({.kind = NodeKind::load, .type = compute_type(read), .args = mask, .expr = from, .buffer = 0});
+    kernel_.stores.push_back({.buffer = 1, .offset = to, .value = value});
+    kir::Plan plan;
+    plan.buffers = {{.type = read, .elements = 1}, {.type = bits ? read : layout.type, .elements = 1}};
+    return plan_loops({plan, kernel_, sizes_, instructions});
+  }
+
+ private:
+  Expr number(Index value) {
+    constexpr Index kFar = Index{1} << 48;
+    const Expr symbol = Expr::symbol(format("relayout.{}", sizes_.values().size()), {-kFar, kFar});
+    sizes_.set(symbol, value);
+    return symbol;
+  }
+
+  kir::NodeId add(kir::Node node) {
+    kernel_.nodes.push_back(std::move(node));
+    return static_cast<kir::NodeId>(kernel_.nodes.size()) - 1;
+  }
+
+  kir::NodeId test(const Relayout::Guard& guard) {
+    const Expr place =
+        kernel_.axes[guard.major].variable * number(guard.scale) + kernel_.axes[guard.minor].variable;
+    return add({.kind = NodeKind::in_range,
+                .type = DType::boolean,
+                .expr = place + number(guard.offset),
+                .limit = number(guard.limit)});
+  }
+
+  kir::Kernel kernel_;
+  Bindings sizes_;
+};
+
+void run_copy(const Step& copy, std::byte* from, std::byte* to) {
+  std::byte* const buffers[] = {from, to};
+  copy.run(buffers, nullptr);
+}
+
+}  // namespace
+
+std::byte* WeightCache::get(const std::byte* source, Ints layout, std::size_t bytes,
+                            const std::function<void(std::byte*)>& fill) {
+  std::shared_ptr<std::byte>& entry = entries_[{source, std::move(layout)}];
+  if (!entry) {
+    std::shared_ptr<std::byte> memory = allocate_aligned(bytes);
+    fill(memory.get());
+    entry = std::move(memory);
+  }
+  return entry.get();
+}
+
+Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type) {
+  const Index columns = std::exchange(matrix.dims.back(), width);
+  const auto panel_axis = static_cast<Index>(matrix.dims.size() - 1 - summed);
+  matrix.dims.insert(matrix.dims.begin() + panel_axis, divide_up(columns, width));
+  matrix.strides.insert(matrix.strides.begin() + panel_axis, width * matrix.strides.back());
+  const auto lane_axis = static_cast<Index>(matrix.dims.size() - 1);
+  return {
+      std::move(matrix), type, {{.minor = lane_axis, .limit = columns, .major = panel_axis, .scale = width}}};
+}
+
+bool is_fixed(const kir::Plan& plan, const kir::View& view) {
+  for (std::size_t axis = 0; axis < view.dims.size(); ++axis) {
+    if (view.strides[axis] == 0) continue;
+    if (!view.strides[axis].is_constant() || !view.dims[axis].is_constant()) return false;
+  }
+  return plan.buffers[view.buffer].is_constant() && view.offset.is_constant();
+}
+
+Operand::Operand(const Site& site, Relayout layout, bool fixed)
+    : layout_(std::move(layout)), instructions_(site.instructions) {
+  if (fixed) {
+    literal_ = site.plan.buffers[layout_.source.buffer].literal;
+  } else if (element_count(layout_.source.dims) > 0) {
+    copy_ = CopyPlanner().plan(layout_, instructions_);
+  }
+}
+
+Ints Operand::strides() const {
+  return copied_ ? dense_strides(layout_.source.dims) : layout_.source.strides;
+}
+
+std::size_t Operand::bytes() const {
+  constexpr Index kWidestVector = 64;
+  return round_up(element_count(layout_.source.dims) * static_cast<Index>(size_of(type())) + kWidestVector,
+                  256);
+}
+
+void Operand::prepare(Buffers buffers, WeightCache& weights) {
+  const Array& source = layout_.source;
+  if (!copied_ || copy_ || packed_ != nullptr || element_count(source.dims) == 0) return;
+  Ints key = {static_cast<Index>(type()), source.offset};
+  key.insert(key.end(), source.dims.begin(), source.dims.end());
+  key.insert(key.end(), source.strides.begin(), source.strides.end());
+  for (const Relayout::Guard& guard : layout_.guards) key.insert(key.end(), {guard.offset, guard.limit});
+  packed_ = weights.get(buffers[source.buffer], std::move(key), bytes(), [&](std::byte* memory) {
+    run_copy(*CopyPlanner().plan(layout_, instructions_), buffers[source.buffer], memory);
+    literal_.release_pages();
+  });
+}
+
+const std::byte* Operand::fetch(Buffers buffers, std::byte* scratch) const {
+  if (!copied_) return layout_.source.at(buffers);
+  if (!copy_) return packed_;
+  run_copy(*copy_, buffers[layout_.source.buffer], scratch);
+  return scratch;
+}
+
+}  // namespace gk::cpu

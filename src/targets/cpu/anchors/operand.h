@@ -1,0 +1,74 @@
+// An operand of an anchor, in the layout that its kernel wants.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "targets/cpu/step.h"
+
+namespace gk::cpu {
+
+/// Rearranged constants, which the steps for all sizes share.
+class WeightCache {
+ public:
+  /// The `bytes` made from `source` in the way that `layout` stands for. `fill` makes them if they are new.
+  std::byte* get(const std::byte* source, Ints layout, std::size_t bytes,
+                 const std::function<void(std::byte*)>& fill);
+
+ private:
+  std::map<std::pair<const std::byte*, Ints>, std::shared_ptr<std::byte>> entries_;
+};
+
+/// A dense copy of an array that may reach past its data, as it does for padding.
+struct Relayout {
+  /// The element is 0 unless 0 <= offset + scale * position[major] + position[minor] < limit.
+  struct Guard {
+    Index minor = 0;
+    Index offset = 0;
+    Index limit = 0;
+    Index major = 0;
+    Index scale = 0;
+  };
+
+  Array source;
+  DType type = DType::f32;
+  std::vector<Guard> guards;
+};
+
+/// [lead..., columns] as [lead..., panel, rest..., width], where `rest` are the last `summed` leading axes.
+Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type);
+
+/// Whether the view shows the same constant elements at all sizes.
+bool is_fixed(const kir::Plan& plan, const kir::View& view);
+
+class Operand {
+ public:
+  /// Used where it lies.
+  explicit Operand(Array array) : layout_{.source = std::move(array)}, copied_(false) {
+    layout_.type = layout_.source.type;
+  }
+  /// Copied once if `fixed`, else in each run. A whole vector can be read at any element of the copy.
+  Operand(const Site& site, Relayout layout, bool fixed);
+
+  DType type() const { return layout_.type; }
+  /// Of what `fetch` gives.
+  Ints strides() const;
+
+  std::size_t scratch_bytes() const { return copy_ ? bytes() : 0; }
+  void prepare(Buffers buffers, WeightCache& weights);
+  const std::byte* fetch(Buffers buffers, std::byte* scratch) const;
+
+ private:
+  std::size_t bytes() const;
+
+  Relayout layout_;
+  bool copied_ = true;
+  InstructionSet instructions_{};
+  std::unique_ptr<Step> copy_;
+  Tensor literal_;
+  const std::byte* packed_ = nullptr;
+};
+
+}  // namespace gk::cpu

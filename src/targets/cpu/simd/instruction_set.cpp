@@ -1,0 +1,23 @@
+#include "targets/cpu/simd/simd.h"
+
+namespace gk::cpu {
+
+InstructionSet best_instruction_set() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+    return InstructionSet::avx512;
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2")) {
+    return InstructionSet::avx2;
+  }
+#endif
+  return InstructionSet::baseline;
+}
+
+std::string_view to_string(InstructionSet set) {
+  if (set == InstructionSet::avx512) return "AVX-512";
+  return set == InstructionSet::avx2 ? "AVX2" : "baseline";
+}
+
+}  // namespace gk::cpu

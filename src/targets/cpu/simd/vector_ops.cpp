@@ -1,0 +1,276 @@
+#include "targets/cpu/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "targets/cpu/simd/vector_ops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "targets/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gk::cpu::HWY_NAMESPACE {
+namespace {
+
+using ir::Fn;
+
+template <class Mask>
+HWY_INLINE Vector truth(Mask mask) {
+  return hn::IfThenElseZero(mask, splat(1));
+}
+
+template <Fn fn>
+HWY_INLINE Vector compute(Vector x) {
+  if constexpr (fn == Fn::neg) return hn::Neg(x);
+  if constexpr (fn == Fn::abs) return hn::Abs(x);
+  if constexpr (fn == Fn::sqrt) return hn::Sqrt(x);
+  if constexpr (fn == Fn::rsqrt) return splat(1) / hn::Sqrt(x);
+  if constexpr (fn == Fn::exp) return exp(x);
+  if constexpr (fn == Fn::tanh) return tanh(x);
+  if constexpr (fn == Fn::erf) return erf(x);
+  if constexpr (fn == Fn::sigmoid) return sigmoid(x);
+  if constexpr (fn == Fn::relu) return relu(x);
+  if constexpr (fn == Fn::silu) return silu(x);
+  if constexpr (fn == Fn::gelu) return gelu(x);
+  if constexpr (fn == Fn::gelu_tanh) return gelu_tanh(x);
+  if constexpr (fn == Fn::is_nan) return truth(hn::IsNaN(x));
+  if constexpr (fn == Fn::bit_not) return truth(x == splat(0));
+  if constexpr (fn == Fn::floor) return hn::Floor(x);
+  if constexpr (fn == Fn::ceil) return hn::Ceil(x);
+  if constexpr (fn == Fn::round) return hn::Round(x);
+}
+
+template <Fn fn>
+HWY_INLINE Vector compute(Vector a, Vector b) {
+  if constexpr (fn == Fn::add) return a + b;
+  if constexpr (fn == Fn::sub) return a - b;
+  if constexpr (fn == Fn::mul) return a * b;
+  if constexpr (fn == Fn::div) return a / b;
+  if constexpr (fn == Fn::min) return lesser(a, b);
+  if constexpr (fn == Fn::max) return greater(a, b);
+  if constexpr (fn == Fn::bit_and) return hn::And(a, b);
+  if constexpr (fn == Fn::bit_or) return hn::Or(a, b);
+  if constexpr (fn == Fn::bit_xor) return hn::Xor(a, b);
+  if constexpr (fn == Fn::equal) return truth(a == b);
+  if constexpr (fn == Fn::less) return truth(a < b);
+  if constexpr (fn == Fn::less_equal) return truth(a <= b);
+}
+
+template <Fn fn>
+HWY_INLINE Vector compute(Vector condition, Vector yes, Vector no) {
+  return hn::IfThenElse(condition == splat(0), no, yes);
+}
+
+/// Reads one row of an operand without a branch: a repeated value is read again and again from a copy.
+template <class T>
+class RowReader {
+ public:
+  HWY_INLINE RowReader(const Tile& tile, Index row, T* copy)
+      : data_(tile.row<T>(row)), mask_(-tile.lane_stride) {
+    if (mask_ != 0) return;
+    if constexpr (std::is_same_v<T, float>) {
+      store(splat(*data_), copy);
+    } else {
+      std::fill_n(copy, kLanes, *data_);
+    }
+    data_ = copy;
+  }
+
+  HWY_INLINE Vector at(Index lane) const { return load(data_ + (lane & mask_)); }
+  HWY_INLINE Vector first(Index lane, Index count) const { return load_first(data_ + (lane & mask_), count); }
+
+ private:
+  const T* data_;
+  Index mask_;
+};
+
+template <Fn fn, class... Readers>
+HWY_INLINE void map_row(float* out, Index lanes, Readers... in) {
+  Index lane = 0;
+#pragma GCC unroll 2
+  for (; lane + kLanes <= lanes; lane += kLanes) store(compute<fn>(in.at(lane)...), out + lane);
+  const Index rest = lanes - lane;
+  if (rest > 0) store_first(compute<fn>(in.first(lane, rest)...), out + lane, rest);
+}
+
+template <Fn fn, int... operand>
+void map_tile(const Tile& out, const Tile* in, Index rows, Index lanes) {
+  HWY_ALIGN float copies[sizeof...(operand)][kLanes];
+  for (Index row = 0; row < rows; ++row) {
+    map_row<fn>(out.row<float>(row), lanes, RowReader<float>(in[operand], row, copies[operand])...);
+  }
+}
+
+template <Fn... fns>
+TileFn find_unary(Fn fn) {
+  TileFn found = nullptr;
+  ((found = fn == fns ? map_tile<fns, 0> : found), ...);
+  return found;
+}
+
+template <Fn... fns>
+TileFn find_binary(Fn fn) {
+  TileFn found = nullptr;
+  ((found = fn == fns ? map_tile<fns, 0, 1> : found), ...);
+  return found;
+}
+
+TileFn find_map(Fn fn) {
+  using enum Fn;
+  if (fn == select) return map_tile<select, 0, 1, 2>;
+  if (ir::arity(fn) == 2) {
+    return find_binary<add, sub, mul, div, min, max, bit_and, bit_or, bit_xor, equal, less, less_equal>(fn);
+  }
+  // Highway's emulated rounding is wrong just under a half.
+  if (kLanes < 8 && fn == round) return nullptr;
+  return find_unary<neg, abs, sqrt, rsqrt, exp, tanh, erf, sigmoid, relu, silu, gelu, gelu_tanh, is_nan,
+                    bit_not, floor, ceil, round>(fn);
+}
+
+template <Fn fn>
+HWY_INLINE float fold_vector(Vector value) {
+  if constexpr (fn == Fn::add) return sum_of_lanes(value);
+  if (!hn::AllFalse(kFloats, hn::IsNaN(value))) return std::numeric_limits<float>::quiet_NaN();
+  return hn::GetLane(fn == Fn::min ? hn::MinOfLanes(kFloats, value) : hn::MaxOfLanes(kFloats, value));
+}
+
+template <Fn fn>
+void fold_tile(const Tile& out, const Tile* in, Index rows, Index lanes) {
+  const Vector identity = splat(fn == Fn::add ? 0 : fn == Fn::min ? kInfinity : -kInfinity);
+  HWY_ALIGN float copy[kLanes];
+  for (Index row = 0; row < rows; ++row) {
+    const RowReader<float> x(*in, row, copy);
+    Vector parts[4] = {identity, identity, identity, identity};
+    Index lane = 0;
+    for (; lane + 4 * kLanes <= lanes; lane += 4 * kLanes) {
+#pragma GCC unroll 4
+      for (int part = 0; part < 4; ++part) parts[part] = compute<fn>(parts[part], x.at(lane + part * kLanes));
+    }
+    Vector all = compute<fn>(compute<fn>(parts[0], parts[1]), compute<fn>(parts[2], parts[3]));
+    for (; lane + kLanes <= lanes; lane += kLanes) all = compute<fn>(all, x.at(lane));
+    if (const Index rest = lanes - lane; rest > 0) {
+      all = compute<fn>(all, hn::IfThenElse(hn::FirstN(kFloats, rest), x.first(lane, rest), identity));
+    }
+    *out.row<float>(row) = fold_vector<fn>(all);
+  }
+}
+
+TileFn find_fold(Fn fn) {
+  if (fn == Fn::add) return fold_tile<Fn::add>;
+  if (fn == Fn::min) return fold_tile<Fn::min>;
+  return fn == Fn::max ? fold_tile<Fn::max> : nullptr;
+}
+
+template <class From, class To>
+void convert_tile(const Tile& out, const Tile* in, Index rows, Index lanes) {
+  From copy[kLanes];
+  for (Index row = 0; row < rows; ++row) {
+    const RowReader<From> x(*in, row, copy);
+    To* const result = out.row<To>(row);
+    Index lane = 0;
+    for (; lane + kLanes <= lanes; lane += kLanes) store(x.at(lane), result + lane);
+    if (const Index rest = lanes - lane; rest > 0) store_first(x.first(lane, rest), result + lane, rest);
+  }
+}
+
+TileFn find_convert(DType from, DType to) {
+  if (to == DType::f32) {
+    if (from == DType::f32) return convert_tile<float, float>;
+    if (from == DType::f16) return convert_tile<hwy::float16_t, float>;
+    if (from == DType::bf16) return convert_tile<hwy::bfloat16_t, float>;
+  } else if (from == DType::f32) {
+    if (to == DType::f16) return convert_tile<float, hwy::float16_t>;
+    if (to == DType::bf16) return convert_tile<float, hwy::bfloat16_t>;
+  }
+  return nullptr;
+}
+
+HWY_INLINE void transpose_four(std::uint32_t* out, Index out_stride, const std::uint32_t* in,
+                               Index in_stride) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int index = 0; index < 16; ++index)
+    out[index / 4 * out_stride + index % 4] = in[index % 4 * in_stride + index / 4];
+#else
+  const hn::Full128<std::uint32_t> four;
+  const auto a = hn::LoadU(four, in);
+  const auto b = hn::LoadU(four, in + in_stride);
+  const auto c = hn::LoadU(four, in + 2 * in_stride);
+  const auto d = hn::LoadU(four, in + 3 * in_stride);
+  const auto ac_low = hn::InterleaveLower(four, a, c);
+  const auto ac_high = hn::InterleaveUpper(four, a, c);
+  const auto bd_low = hn::InterleaveLower(four, b, d);
+  const auto bd_high = hn::InterleaveUpper(four, b, d);
+  hn::StoreU(hn::InterleaveLower(four, ac_low, bd_low), four, out);
+  hn::StoreU(hn::InterleaveUpper(four, ac_low, bd_low), four, out + out_stride);
+  hn::StoreU(hn::InterleaveLower(four, ac_high, bd_high), four, out + 2 * out_stride);
+  hn::StoreU(hn::InterleaveUpper(four, ac_high, bd_high), four, out + 3 * out_stride);
+#endif
+}
+
+/// Both extents are at least 4. The last blocks overlap those before them.
+void transpose_tile(const Tile& out, const Tile* in, Index rows, Index lanes) {
+  auto* const to = out.row<std::uint32_t>(0);
+  const auto* const from = in->row<std::uint32_t>(0);
+  const Index to_stride = out.row_stride;
+  const Index from_stride = in->lane_stride;
+  for (Index next_lane = 0; next_lane < lanes; next_lane += 4) {
+    const Index lane = std::min(next_lane, lanes - 4);
+    for (Index next_row = 0; next_row < rows; next_row += 4) {
+      const Index row = std::min(next_row, rows - 4);
+      transpose_four(to + row * to_stride + lane, to_stride, from + lane * from_stride + row, from_stride);
+    }
+  }
+}
+
+/// Scales and biases the scores, pads them to whole vectors with -inf, and returns the largest.
+HWY_INLINE float finish_scores(float* scores, Index count, float scale, const float* bias) {
+  Vector peaks = splat(-kInfinity);
+  Index lane = 0;
+  for (; lane + kLanes <= count; lane += kLanes) {
+    const Vector score = hn::MulAdd(load(scores + lane), splat(scale), bias ? load(bias + lane) : splat(0));
+    store(score, scores + lane);
+    peaks = hn::Max(peaks, score);
+  }
+  if (const Index rest = count - lane; rest > 0) {
+    Vector score =
+        hn::MulAdd(load(scores + lane), splat(scale), bias ? load_first(bias + lane, rest) : splat(0));
+    score = hn::IfThenElse(hn::FirstN(kFloats, rest), score, splat(-kInfinity));
+    store(score, scores + lane);
+    peaks = hn::Max(peaks, score);
+  }
+  return hn::GetLane(hn::MaxOfLanes(kFloats, peaks));
+}
+
+/// e^x for x <= 0. Weights too small to matter are 0, which keeps slow subnormal numbers out of the sums.
+HWY_INLINE Vector weight(Vector x) {
+  const auto vanishes = x < splat(-64);
+  return hn::IfThenZeroElse(vanishes, exp_in_range(hn::IfThenZeroElse(vanishes, x)));
+}
+
+float soften(float* scores, Index count, float scale, const float* bias, float& peak, float& total) {
+  const float earlier = peak;
+  peak = std::max(peak, finish_scores(scores, count, scale, bias));
+  // While every key is masked, -inf must not be taken from itself.
+  const Vector shift = splat(peak == -kInfinity ? 0 : peak);
+  Vector sum = splat(0);
+  for (Index lane = 0; lane < count; lane += kLanes) {
+    const Vector value = weight(load(scores + lane) - shift);
+    store(value, scores + lane);
+    sum = sum + value;
+  }
+  const float factor = hn::GetLane(weight(splat(earlier) - shift));
+  total = total * factor + sum_of_lanes(sum);
+  return factor;
+}
+
+constexpr VectorOps kVectorOps{find_map, find_fold, find_convert, transpose_tile, soften};
+
+}  // namespace
+}  // namespace gk::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gk::cpu {
+
+const VectorOps& vector_ops(InstructionSet set) { return GK_FOR_INSTRUCTION_SET(set, kVectorOps); }
+
+}  // namespace gk::cpu
+#endif

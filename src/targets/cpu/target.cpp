@@ -1,0 +1,79 @@
+#include "targets/cpu/target.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/format.h"
+#include "targets/cpu/code.h"
+#include "targets/cpu/threads.h"
+
+namespace gk::cpu {
+namespace {
+
+class Host final : public runtime::Device {
+ public:
+  explicit Host(InstructionSet instructions) : instructions_(instructions) {}
+
+  std::string name() const override { return format("CPU ({}, {} threads)", instructions_, thread_count()); }
+  bool is_host() const override { return true; }
+
+  runtime::Memory allocate(std::size_t bytes) override { return allocate_aligned(bytes); }
+  runtime::Memory allocate_shared(std::size_t bytes) override {
+    runtime::Memory memory = allocate(bytes);
+    std::memset(memory.get(), 0, bytes);
+    return memory;
+  }
+
+  void upload(std::byte* destination, const std::byte* source, std::size_t bytes) override {
+    copy(destination, source, bytes);
+  }
+  void download(std::byte* destination, const std::byte* source, std::size_t bytes) override {
+    copy(destination, source, bytes);
+  }
+  void copy(std::byte* destination, const std::byte* source, std::size_t bytes) override {
+    std::copy_n(source, bytes, destination);
+  }
+  void synchronize() override {}
+
+ private:
+  InstructionSet instructions_;
+};
+
+/// Anchors compute in fp32.
+bool has_anchor(const ir::Instruction& instruction) {
+  const auto fits = [](DType type) { return compute_type(type) == DType::f32; };
+  return fits(instruction.dtype()) && std::all_of(instruction.inputs.begin(), instruction.inputs.end(),
+                                                  [&](ir::Value input) { return fits(input->dtype()); });
+}
+
+class Target final : public runtime::Target {
+ public:
+  explicit Target(const Settings& settings) : settings_(settings), host_(settings.instructions) {}
+
+  std::string name() const override { return "cpu"; }
+
+  /// Weights are packed into panels straight from where they lie, so fusion need not rewrite them.
+  kir::Capabilities capabilities() const override { return {.has_anchor = has_anchor}; }
+
+  std::vector<std::unique_ptr<runtime::Code>> compile(std::span<const kir::Plan* const> plans,
+                                                      const runtime::CompileOptions& options,
+                                                      runtime::CompileReport& /*report*/) override {
+    std::vector<std::unique_ptr<runtime::Code>> codes;
+    for (const kir::Plan* plan : plans) codes.push_back(make_code(*plan, settings_, options));
+    return codes;
+  }
+
+  runtime::Device& device() override { return host_; }
+
+ private:
+  Settings settings_;
+  Host host_;
+};
+
+}  // namespace
+
+std::shared_ptr<runtime::Target> make_target(const Settings& settings) {
+  return std::make_shared<Target>(settings);
+}
+
+}  // namespace gk::cpu
