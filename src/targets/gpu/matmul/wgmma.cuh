@@ -1,0 +1,436 @@
+// Matrix products and convolutions on Hopper. Blocks are persistent. Two producer warps copy blocks of A and
+// of B into a ring of stages, and one or two consumer warpgroups multiply them and run the epilogue.
+#pragma once
+
+#include "targets/gpu/device/hopper.cuh"
+#include "targets/gpu/matmul/wgmma_params.cuh"
+
+namespace gk::gpu::device {
+
+/// A consumer computes Rows by Columns sums, the columns being shared equally by the epilogue's parts.
+///
+/// The epilogue takes runs of 8 neighbouring columns, but wgmma gives a thread pairs that are 8 apart. If
+/// Interleaved, B's tensor map reorders each 32 of its rows so that four such pairs are a run. Otherwise
+/// threads trade their pairs.
+template <class T, int Rows, int Columns, bool Interleaved, class Epilogue>
+class WgmmaKernel {
+ public:
+  GK_DEVICE WgmmaKernel(const WgmmaParams& params, const typename Epilogue::Args& args)
+      : p_(params), args_(args), base_(shared_address(shared_memory())), warp_(uniform_warp()) {}
+
+  GK_DEVICE void run() {
+    const int producer = warp_ - 4 * p_.consumers;
+    if (producer == 0) prepare_barriers();
+    if (producer == 1 && lane() < 2) prefetch_tensor_map(lane() == 0 ? p_.a : p_.b);
+    publish_mbarriers(is_paired() || is_split());
+    if (p_.early_release) release_dependents();
+    if (producer >= 0) {
+      if constexpr (kTradesRegisters) shrink_registers<40>();
+      if (producer == 0 && elect_lane()) produce_a();
+      if (producer == 1 && elect_lane()) produce_b();
+    } else {
+      if constexpr (kTradesRegisters) grow_registers<232>();
+      consume();
+    }
+  }
+
+ private:
+  static constexpr int kParts = Epilogue::kParts;
+  static constexpr int kSlabs = Rows / 64;
+  static constexpr int kPartColumns = Columns / kParts;
+  /// A thread has one run in each group of 32 columns of each of its rows.
+  static constexpr int kGroups = kPartColumns / 32;
+  static constexpr int kThreadRows = 2 * kSlabs;
+  static constexpr int kRuns = kGroups * kThreadRows;
+  static constexpr int kSumRegisters = kSlabs * Columns / 2;
+  static constexpr bool kTradesRegisters = kSumRegisters > 96;
+  static constexpr int kBBytes = Columns * kBlockRowBytes;
+  /// One run of every part from every lane of a warp.
+  static constexpr int kParcelBytes = kParts * 8 * 4 * kWarpSize;
+
+  using Sums = f32[kSlabs][Columns / 2];
+
+  struct Tile {
+    int outer;
+    int inner;
+    int row;
+    int column;
+  };
+
+  /// A place in the ring of stages.
+  struct Slot {
+    int stage = 0;
+    int parity = 0;
+
+    GK_DEVICE void advance(int stages) {
+      if (++stage == stages) {
+        stage = 0;
+        parity ^= 1;
+      }
+    }
+    GK_DEVICE void skip(int count, int stages) {
+      for (stage += count; stage >= stages; stage -= stages) parity ^= 1;
+    }
+  };
+
+  /// A place on the summed axis.
+  struct Tap {
+    int channel;
+    int x;
+    int y;
+
+    GK_DEVICE Tap(const WindowWalk& window, int block) {
+      const int tap = divide(block, window.blocks_per_tap);
+      channel = (block - tap * size(window.blocks_per_tap)) * kBlockDepth;
+      y = divide(tap, window.width);
+      x = tap - y * size(window.width);
+    }
+    GK_DEVICE void advance(const WindowWalk& window) {
+      channel += kBlockDepth;
+      if (channel < window.channels) return;
+      channel = 0;
+      if (++x < size(window.width)) return;
+      x = 0;
+      ++y;
+    }
+  };
+
+  /// What the epilogue reads for one group of columns.
+  struct Operands {
+    typename Epilogue::Columns columns;
+    typename Epilogue::Loaded rows[kThreadRows];
+  };
+  /// How many groups' operands fit in the registers that the sums leave. They load during the main loop.
+  static constexpr int kSpareRegisters = (kTradesRegisters ? 196 : kSumRegisters > 32 ? 132 : 64) - kSumRegisters;
+  static constexpr int kFitting = kSpareRegisters * 4 / static_cast<int>(sizeof(Operands));
+  static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < kGroups ? kFitting : kGroups;
+
+  static GK_DEVICE int size(const Divisor& divisor) { return static_cast<int>(divisor.value); }
+  static GK_DEVICE int lane() { return static_cast<int>(threadIdx.x) % kWarpSize; }
+  GK_DEVICE bool is_paired() const { return (p_.shares_a | p_.shares_b) != 0; }
+  GK_DEVICE bool is_split() const { return size(p_.splits) > 1; }
+
+  GK_DEVICE u32 full(int stage) const { return base_ + 8 * stage; }
+  GK_DEVICE u32 empty(int stage) const { return base_ + 8 * (kMaxStages + stage); }
+  GK_DEVICE u32 parcels_arrived() const { return base_ + 16 * kMaxStages; }
+  GK_DEVICE int stage_offset(int stage) const { return kBarrierBytes + stage * (p_.a_bytes + kBBytes); }
+  GK_DEVICE u32 a_stage(int stage) const { return base_ + stage_offset(stage); }
+  GK_DEVICE u32 b_stage(int stage) const { return a_stage(stage) + p_.a_bytes; }
+
+  /// This block sums [first_block(0), first_block(1)).
+  GK_DEVICE int first_block(int ranks_on) const {
+    return divide(((is_split() ? cluster_rank() : 0) + ranks_on) * p_.blocks, p_.splits);
+  }
+
+  GK_DEVICE Tile tile_at(int item) const {
+    const TileOrder& order = p_.order;
+    if (order.reversed) item = order.count - 1 - item;
+    const int batch = divide(item, order.per_batch);
+    item -= batch * size(order.per_batch);
+    const int band = divide(item, order.per_band);
+    item -= band * size(order.per_band);
+    const Divisor& height = band < order.full_bands ? order.band_height : order.last_band_height;
+    int across = divide(item, height);
+    int down = band * size(order.band_height) + item - across * size(height);
+    if (p_.shares_a) across = 2 * across + cluster_rank();
+    if (p_.shares_b) down = 2 * down + cluster_rank();
+    const int outer = divide(batch, order.inner);
+    return {outer, batch - outer * size(order.inner), down * p_.tile_rows, across * kPartColumns};
+  }
+
+  GK_DEVICE void prepare_barriers() const {
+    if (lane() < p_.stages) {
+      mbarrier_init(full(lane()), 2);
+      mbarrier_init(empty(lane()), 4 << (p_.stacked + (is_paired() ? 1 : 0)));
+    }
+    if (lane() == 0 && is_split()) {
+      const int splits = size(p_.splits);
+      const int owned = divide(4 * p_.consumers * kRuns + splits - 1 - cluster_rank(), p_.splits);
+      mbarrier_init(parcels_arrived(), 1);
+      mbarrier_arrive_expecting(parcels_arrived(), owned * (splits - 1) * kParcelBytes);
+    }
+  }
+
+  // Producers.
+
+  /// Calls copier(tile) for each tile, and its result for each block of that tile once a stage is free.
+  template <class Copier>
+  GK_DEVICE void produce(int bytes, bool is_constant, Copier copier) const {
+    const int first = first_block(0);
+    const int last = first_block(1);
+    Slot slot{0, 1};
+#pragma unroll 1
+    for (int item = cluster_index(); item < p_.order.count; item += cluster_count()) {
+      const auto copy = copier(tile_at(item));
+      Tap tap(p_.window, first);
+      if (!is_constant) wait_for_inputs();
+#pragma unroll 1
+      for (int block = first; block < last; ++block) {
+        mbarrier_wait(empty(slot.stage), slot.parity);
+        mbarrier_arrive_expecting(full(slot.stage), bytes);
+        copy(slot.stage, tap);
+        tap.advance(p_.window);
+        slot.advance(p_.stages);
+      }
+    }
+    if (!is_paired()) return;
+    // The peer's consumers signal this block's barriers, so it has to outlive them.
+#pragma unroll 1
+    for (int i = 0; i < p_.stages; ++i, slot.advance(p_.stages)) mbarrier_wait(empty(slot.stage), slot.parity);
+  }
+
+  GK_DEVICE void produce_a() const {
+    const WindowWalk& window = p_.window;
+    const int skipped_rows = p_.shares_a ? cluster_rank() * (p_.tile_rows / 2) : 0;
+    const u16 peers = p_.shares_a ? 3 : 0;
+    produce(p_.a_bytes, false, [&](const Tile& tile) {
+      int at[3] = {tile.row + skipped_rows, tile.inner * p_.a_batched[1], tile.outer * p_.a_batched[0]};
+      if (p_.is_convolution) {
+        const int line = divide(at[0], window.out[0]);
+        at[2] = divide(line, window.out[1]);
+        at[1] = (line - at[2] * size(window.out[1])) * window.stride[1] - window.before[1];
+        at[0] = (at[0] - line * size(window.out[0])) * window.stride[0] - window.before[0];
+      }
+      return [&, at](int stage, const Tap& tap) {
+        const u32 to = a_stage(stage) + skipped_rows * kBlockRowBytes;
+        const int corner[4] = {tap.channel, at[0], at[1], at[2]};
+        if (p_.is_convolution) {
+          copy_pixels(to, p_.a, full(stage), corner, tap.x * window.dilation[0], tap.y * window.dilation[1], peers);
+        } else {
+          copy_box(to, p_.a, full(stage), corner, peers);
+        }
+      };
+    });
+  }
+
+  /// A gated or shared B comes in two boxes. Where a tap's last block runs into the next tap, A is 0.
+  GK_DEVICE void produce_b() const {
+    const int first_box = p_.shares_b ? cluster_rank() : 0;
+    const u16 peers = p_.shares_b ? 3 : 0;
+    produce(kBBytes, p_.b_is_constant, [&](const Tile& tile) {
+      return [&, tile](int stage, const Tap& tap) {
+        const int depth = (tap.y * size(p_.window.width) + tap.x) * p_.window.channels + tap.channel;
+        const auto copy = [&](int box) {
+          const u32 to = b_stage(stage) + box * (kBBytes / 2);
+          const int row = tile.column + box * (kParts == 2 ? p_.n : Columns / 2);
+          if constexpr (Interleaved) {
+            copy_box(to, p_.b, full(stage), {depth, 0, 0, 0, row / 32}, peers);
+          } else {
+            copy_box(to, p_.b, full(stage), {depth, row, tile.inner * p_.b_batched[1], tile.outer * p_.b_batched[0]}, peers);
+          }
+        };
+        copy(first_box);
+        if (kParts == 2 && !p_.shares_b) copy(1);
+      };
+    });
+  }
+
+  // Consumers.
+
+  GK_DEVICE void consume() const {
+    const int consumer = warp_ / 4;
+    const bool takes_turns = p_.consumers == 2 && !p_.stacked;
+    const int blocks = first_block(1) - first_block(0);
+    const int first_row = p_.stacked ? consumer * Rows : 0;
+    const int step = cluster_count();
+    int item = cluster_index();
+    Slot slot;
+    if (takes_turns && consumer == 1) {
+      item += step;
+      slot.skip(blocks, p_.stages);
+    }
+    if (threadIdx.x == 0 && p_.prefetch_bytes > 0) {
+      prefetch_range_to_l2(p_.prefetch + static_cast<i64>(blockIdx.x) * p_.prefetch_bytes, p_.prefetch_bytes);
+    }
+    const u32 owned = owned_runs();
+#pragma unroll 1
+    for (; item < p_.order.count; item += takes_turns ? 2 * step : step) {
+      Tile mine = tile_at(item);
+      mine.row += first_row + warp_ % 4 * 16 + lane() / 4;
+      mine.column += lane() % 4 * 8;
+      wait_for_inputs();
+      release_dependents();
+      Operands operands[kAhead];
+#pragma unroll
+      for (int group = 0; group < kAhead; ++group) operands[group] = load_operands(mine, group);
+
+      Sums sums;
+      if (takes_turns && item >= step) wait_for_turn(consumer);
+      const int last_stage = multiply(sums, slot, blocks, first_row);
+      if (takes_turns && item + step < p_.order.count) pass_turn(consumer);
+      wgmma_wait<0>();
+#pragma unroll
+      for (int slab = 0; slab < kSlabs; ++slab) pin_registers(sums[slab]);
+      free_stage(last_stage);
+      if (takes_turns) slot.skip(blocks, p_.stages);
+
+      if constexpr (kMaySplit) {
+        if (is_split()) add_partial_sums(sums, owned);
+      }
+      finish(mine, sums, operands, owned);
+    }
+  }
+
+  // A barrier's number must be a constant, or the block reserves all sixteen.
+  static GK_DEVICE void wait_for_turn(int consumer) {
+    consumer == 0 ? sync_threads(1, 2 * kWarpgroupSize) : sync_threads(2, 2 * kWarpgroupSize);
+  }
+  static GK_DEVICE void pass_turn(int consumer) {
+    consumer == 0 ? signal_threads(2, 2 * kWarpgroupSize) : signal_threads(1, 2 * kWarpgroupSize);
+  }
+
+  /// Starts every product of a tile. Returns the one stage that is still in use.
+  GK_DEVICE int multiply(Sums& sums, Slot& slot, int blocks, int first_row) const {
+    int previous = 0;
+    int block = 0;
+#pragma unroll 1
+    do {
+      const u64 a = swizzled_rows(a_stage(slot.stage) + first_row * kBlockRowBytes);
+      const u64 b = swizzled_rows(b_stage(slot.stage));
+      mbarrier_wait(full(slot.stage), slot.parity);
+      wgmma_fence();
+#pragma unroll
+      for (int k = 0; k < kBlockDepth / 16; ++k) {
+#pragma unroll
+        for (int slab = 0; slab < kSlabs; ++slab) {
+          wgmma<T>(sums[slab], a + 2 * k + slab * (64 * kBlockRowBytes / 16), b + 2 * k, k > 0 ? 1 : block);
+        }
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (block > 0) free_stage(previous);
+      previous = slot.stage;
+      slot.advance(p_.stages);
+    } while (++block < blocks);
+    return previous;
+  }
+
+  GK_DEVICE void free_stage(int stage) const {
+    if (is_paired()) {
+      if (lane() < 2) mbarrier_arrive_at_peer(peer_address(empty(stage), lane()));
+    } else if (lane() == 0) {
+      mbarrier_arrive(empty(stage));
+    }
+  }
+
+  static GK_DEVICE f32& sum_at(Sums& sums, int part, int run, int i) {
+    const int row = run % kThreadRows;
+    return sums[row / 2][(part * kGroups + run / kThreadRows) * 16 + i / 2 * 4 + row % 2 * 2 + i % 2];
+  }
+
+  // A split tile. The runs of all warps are dealt out to the blocks of the cluster, which each add up their
+  // own in a fixed order.
+
+  static constexpr bool kMaySplit = !kTradesRegisters;
+
+  /// A bit for each run that this warp finishes.
+  GK_DEVICE u32 owned_runs() const {
+    if (!kMaySplit || !is_split()) return ~0U;
+    const int parcel = warp_ * kRuns + lane();
+    return __ballot_sync(~0U, parcel - divide(parcel, p_.splits) * size(p_.splits) == cluster_rank());
+  }
+
+  GK_DEVICE void add_partial_sums(Sums& sums, u32 owned) const {
+    const int splits = size(p_.splits);
+    const int inbox = stage_offset(p_.stages) + lane() * 16;
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      const int round = divide(warp_ * kRuns + run, p_.splits);
+      const int owner = warp_ * kRuns + run - round * splits;
+      if (owned >> run & 1) continue;
+      const int place = round * (splits - 1) + cluster_rank() - (cluster_rank() > owner ? 1 : 0);
+      const u32 to = peer_address(base_ + inbox + place * kParcelBytes, owner);
+#pragma unroll
+      for (int piece = 0; piece < 2 * kParts; ++piece) {
+        const auto value = [&](int i) { return sum_at(sums, piece / 2, run, piece % 2 * 4 + i); };
+        send_to_peer(to + piece * 16 * kWarpSize, peer_address(parcels_arrived(), owner), value(0), value(1), value(2), value(3));
+      }
+    }
+    mbarrier_wait(parcels_arrived(), 0);
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      if (!(owned >> run & 1)) continue;
+      const u8* from = shared_memory() + inbox + divide(warp_ * kRuns + run, p_.splits) * (splits - 1) * kParcelBytes;
+#pragma unroll 1
+      for (int peer = 1; peer < splits; ++peer, from += kParcelBytes) {
+#pragma unroll
+        for (int piece = 0; piece < 2 * kParts; ++piece) {
+          const auto values = load<4>(reinterpret_cast<const f32*>(from + piece * 16 * kWarpSize));
+#pragma unroll
+          for (int i = 0; i < 4; ++i) sum_at(sums, piece / 2, run, piece % 2 * 4 + i) += values[i];
+        }
+      }
+    }
+  }
+
+  // The epilogue. `mine` is the start of this thread's first run.
+
+  static GK_DEVICE int row_of(const Tile& mine, int row) { return mine.row + row / 2 * 64 + row % 2 * 8; }
+
+  static GK_DEVICE Vec<int, Epilogue::kRank> position(const Tile& mine, int row, int column) {
+    if constexpr (Epilogue::kRank == 2) {
+      return {{row, column}};
+    } else {
+      return {{mine.outer, mine.inner, row, column}};
+    }
+  }
+
+  /// Positions past an edge read one that exists, which costs less than a branch.
+  GK_DEVICE Operands load_operands(const Tile& mine, int group) const {
+    const int column = lesser(mine.column + 32 * group, (p_.n - 1) & ~7);
+    Operands operands;
+    operands.columns = Epilogue::load_columns(args_, column);
+#pragma unroll
+    for (int row = 0; row < kThreadRows; ++row) {
+      operands.rows[row] = Epilogue::load(args_, position(mine, lesser(row_of(mine, row), p_.m - 1), column).lanes);
+    }
+    return operands;
+  }
+
+  /// Transposes the 4 by 4 pairs that four neighbouring lanes hold.
+  static GK_DEVICE void trade_pairs(f32 (&values)[8]) {
+#pragma unroll
+    for (int mask = 1; mask <= 2; mask *= 2) {
+      const bool upper = (lane() & mask) != 0;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if (i / 2 & mask) continue;
+        f32& low = values[i];
+        f32& high = values[i + 2 * mask];
+        const f32 received = shuffle_xor(upper ? low : high, mask);
+        low = upper ? received : low;
+        high = upper ? high : received;
+      }
+    }
+  }
+
+  GK_DEVICE void finish(const Tile& mine, Sums& sums, Operands (&operands)[kAhead], u32 owned) const {
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      Operands& current = operands[group % kAhead];
+      const int column = mine.column + 32 * group;
+#pragma unroll
+      for (int row = 0; row < kThreadRows; ++row) {
+        const int run = group * kThreadRows + row;
+        f32 values[kParts][8];
+#pragma unroll
+        for (int part = 0; part < kParts; ++part) {
+#pragma unroll
+          for (int i = 0; i < 8; ++i) values[part][i] = sum_at(sums, part, run, i);
+          if constexpr (!Interleaved) trade_pairs(values[part]);
+        }
+        if ((owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n) {
+          Epilogue::apply(args_, position(mine, row_of(mine, row), column).lanes, current.columns, current.rows[row], values);
+        }
+      }
+      if (group + kAhead < kGroups) current = load_operands(mine, group + kAhead);
+    }
+  }
+
+  const WgmmaParams& p_;
+  const typename Epilogue::Args& args_;
+  const u32 base_;
+  const int warp_;
+};
+
+}  // namespace gk::gpu::device
