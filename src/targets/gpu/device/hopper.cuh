@@ -60,8 +60,11 @@ GK_DEVICE u32 peer_address(u32 address, int rank) {
 
 /// Writes to a peer's shared memory, and counts 16 bytes on its mbarrier.
 GK_DEVICE void send_to_peer(u32 address, u32 barrier, f32 x, f32 y, f32 z, f32 w) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
-               ::"r"(address), "r"(barrier), "f"(x), "f"(y), "f"(z), "f"(w) : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
+          address),
+      "r"(barrier), "f"(x), "f"(y), "f"(z), "f"(w)
+      : "memory");
 }
 
 // Barriers in shared memory, of 8 bytes each. A phase ends when all arrivals and expected bytes have come.
@@ -89,13 +92,17 @@ GK_DEVICE void mbarrier_arrive_at_peer(u32 barrier) {
 }
 
 GK_DEVICE void mbarrier_arrive_expecting(u32 barrier, int bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
 }
 
 /// Waits for the end of the phase of this parity. On a new barrier, parity 1 has ended.
 GK_DEVICE void mbarrier_wait(u32 barrier, int parity) {
-  asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}"
-               ::"r"(barrier), "r"(parity) : "memory");
+  asm volatile(
+      "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(
+          barrier),
+      "r"(parity)
+      : "memory");
 }
 
 // The tensor copy engine. A copy counts its whole box on `barrier`. Coordinates are innermost first. With a
@@ -105,31 +112,33 @@ GK_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-#define GK_COPY(shape, source, tail, ...)                                                                  \
-  if (peers == 0) {                                                                                        \
-    asm volatile("cp.async.bulk.tensor." shape ".mbarrier::complete_tx::bytes [%0], [%1, " source "], [%2]" \
-                 tail ";" ::"r"(to), "l"(&map), "r"(barrier), "h"(peers), __VA_ARGS__ : "memory");          \
-  } else {                                                                                                 \
-    asm volatile("cp.async.bulk.tensor." shape ".mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, " \
-                 source "], [%2]" tail ", %3;" ::"r"(to), "l"(&map), "r"(barrier), "h"(peers), __VA_ARGS__  \
-                 : "memory");                                                                              \
+#define GK_COPY(shape, source, tail, ...)                                                             \
+  if (peers == 0) {                                                                                   \
+    asm volatile("cp.async.bulk.tensor." shape ".mbarrier::complete_tx::bytes [%0], [%1, " source     \
+                 "], [%2]" tail ";" ::"r"(to),                                                        \
+                 "l"(&map), "r"(barrier), "h"(peers), __VA_ARGS__                                     \
+                 : "memory");                                                                         \
+  } else {                                                                                            \
+    asm volatile("cp.async.bulk.tensor." shape                                                        \
+                 ".mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, " source "], [%2]" tail \
+                 ", %3;" ::"r"(to),                                                                   \
+                 "l"(&map), "r"(barrier), "h"(peers), __VA_ARGS__                                     \
+                 : "memory");                                                                         \
   }
 
-GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[4], u16 peers = 0) {
-  GK_COPY("4d.shared::cluster.global", "{%4, %5, %6, %7}", "", "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]))
-}
+GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[4],
+                        u16 peers = 0){GK_COPY("4d.shared::cluster.global", "{%4, %5, %6, %7}", "",
+                                               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]))}
 
-GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[5], u16 peers = 0) {
-  GK_COPY("5d.shared::cluster.global", "{%4, %5, %6, %7, %8}", "", "r"(at[0]), "r"(at[1]), "r"(at[2]),
-          "r"(at[3]), "r"(at[4]))
-}
+GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[5],
+                        u16 peers = 0){GK_COPY("5d.shared::cluster.global", "{%4, %5, %6, %7, %8}", "",
+                                               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]))}
 
 /// From an im2col map: the pixels at (dx, dy) in successive windows, the first with its corner `at`.
 GK_DEVICE void copy_pixels(u32 to, const TensorMap& map, u32 barrier, const int (&at)[4], u16 dx, u16 dy,
-                           u16 peers = 0) {
-  GK_COPY("4d.shared::cluster.global.im2col", "{%4, %5, %6, %7}", ", {%8, %9}", "r"(at[0]), "r"(at[1]),
-          "r"(at[2]), "r"(at[3]), "h"(dx), "h"(dy))
-}
+                           u16 peers = 0){GK_COPY("4d.shared::cluster.global.im2col", "{%4, %5, %6, %7}",
+                                                  ", {%8, %9}", "r"(at[0]), "r"(at[1]), "r"(at[2]),
+                                                  "r"(at[3]), "h"(dx), "h"(dy))}
 #undef GK_COPY
 
 /// Starts bringing a multiple of 16 bytes into the L2 cache.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "targets/gpu/device/hopper.cuh"
+#include "targets/gpu/matmul/position.cuh"
 #include "targets/gpu/matmul/wgmma_params.cuh"
 
 namespace gk::gpu::device {
@@ -23,13 +24,12 @@ class WgmmaKernel {
     if (producer == 0) prepare_barriers();
     if (producer == 1 && lane() < 2) prefetch_tensor_map(lane() == 0 ? p_.a : p_.b);
     publish_mbarriers(is_paired() || is_split());
-    if (p_.early_release) release_dependents();
     if (producer >= 0) {
-      if constexpr (kTradesRegisters) shrink_registers<40>();
+      if constexpr (kTradesRegisters) shrink_registers<24>();
       if (producer == 0 && elect_lane()) produce_a();
       if (producer == 1 && elect_lane()) produce_b();
     } else {
-      if constexpr (kTradesRegisters) grow_registers<232>();
+      if constexpr (kTradesRegisters) grow_registers<240>();
       consume();
     }
   }
@@ -43,7 +43,7 @@ class WgmmaKernel {
   static constexpr int kThreadRows = 2 * kSlabs;
   static constexpr int kRuns = kGroups * kThreadRows;
   static constexpr int kSumRegisters = kSlabs * Columns / 2;
-  static constexpr bool kTradesRegisters = kSumRegisters > 96;
+  static constexpr bool kTradesRegisters = kSumRegisters > kMostSumsWithoutTrading;
   static constexpr int kBBytes = Columns * kBlockRowBytes;
   /// One run of every part from every lane of a warp.
   static constexpr int kParcelBytes = kParts * 8 * 4 * kWarpSize;
@@ -95,19 +95,22 @@ class WgmmaKernel {
     }
   };
 
-  /// What the epilogue reads for one group of columns.
-  struct Operands {
-    typename Epilogue::Columns columns;
-    typename Epilogue::Loaded rows[kThreadRows];
-  };
-  /// How many groups' operands fit in the registers that the sums leave. They load during the main loop.
-  static constexpr int kSpareRegisters = (kTradesRegisters ? 196 : kSumRegisters > 32 ? 132 : 64) - kSumRegisters;
-  static constexpr int kFitting = kSpareRegisters * 4 / static_cast<int>(sizeof(Operands));
+  /// The epilogue's loads for kAhead groups are made at once, the first during the main loop: as many as fit
+  /// in the registers that the sums leave. A sliding window would gain nothing, as a wait is for all loads.
+  static constexpr int kSpareRegisters = (kTradesRegisters     ? 208
+                                          : kSumRegisters > 32 ? 136
+                                                               : 64) -
+                                         kSumRegisters;
+  static constexpr int kFitting = kSpareRegisters * 4 / (kThreadRows * sizeof(typename Epilogue::Loaded));
   static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < kGroups ? kFitting : kGroups;
 
-  static GK_DEVICE int size(const Divisor& divisor) { return static_cast<int>(divisor.value); }
+  struct Operands {
+    typename Epilogue::Columns columns;  ///< Lane l keeps those of the tile's run l, for the whole warp.
+    typename Epilogue::Loaded loaded[kAhead][kThreadRows];
+  };
+
   static GK_DEVICE int lane() { return static_cast<int>(threadIdx.x) % kWarpSize; }
-  GK_DEVICE bool is_paired() const { return (p_.shares_a | p_.shares_b) != 0; }
+  GK_DEVICE bool is_paired() const { return p_.paired != 0; }
   GK_DEVICE bool is_split() const { return size(p_.splits) > 1; }
 
   GK_DEVICE u32 full(int stage) const { return base_ + 8 * stage; }
@@ -131,9 +134,8 @@ class WgmmaKernel {
     item -= band * size(order.per_band);
     const Divisor& height = band < order.full_bands ? order.band_height : order.last_band_height;
     int across = divide(item, height);
-    int down = band * size(order.band_height) + item - across * size(height);
-    if (p_.shares_a) across = 2 * across + cluster_rank();
-    if (p_.shares_b) down = 2 * down + cluster_rank();
+    const int down = band * size(order.band_height) + item - across * size(height);
+    if (is_paired()) across = 2 * across + cluster_rank();
     const int outer = divide(batch, order.inner);
     return {outer, batch - outer * size(order.inner), down * p_.tile_rows, across * kPartColumns};
   }
@@ -176,13 +178,14 @@ class WgmmaKernel {
     if (!is_paired()) return;
     // The peer's consumers signal this block's barriers, so it has to outlive them.
 #pragma unroll 1
-    for (int i = 0; i < p_.stages; ++i, slot.advance(p_.stages)) mbarrier_wait(empty(slot.stage), slot.parity);
+    for (int i = 0; i < p_.stages; ++i, slot.advance(p_.stages))
+      mbarrier_wait(empty(slot.stage), slot.parity);
   }
 
   GK_DEVICE void produce_a() const {
     const WindowWalk& window = p_.window;
-    const int skipped_rows = p_.shares_a ? cluster_rank() * (p_.tile_rows / 2) : 0;
-    const u16 peers = p_.shares_a ? 3 : 0;
+    const int skipped_rows = is_paired() ? cluster_rank() * (p_.tile_rows / 2) : 0;
+    const u16 peers = is_paired() ? 3 : 0;
     produce(p_.a_bytes, false, [&](const Tile& tile) {
       int at[3] = {tile.row + skipped_rows, tile.inner * p_.a_batched[1], tile.outer * p_.a_batched[0]};
       if (p_.is_convolution) {
@@ -191,11 +194,13 @@ class WgmmaKernel {
         at[1] = (line - at[2] * size(window.out[1])) * window.stride[1] - window.before[1];
         at[0] = (at[0] - line * size(window.out[0])) * window.stride[0] - window.before[0];
       }
-      return [&, at](int stage, const Tap& tap) {
+      const int group_start = divide(tile.column, window.group_columns) * window.channels;
+      return [&, at, group_start](int stage, const Tap& tap) {
         const u32 to = a_stage(stage) + skipped_rows * kBlockRowBytes;
-        const int corner[4] = {tap.channel, at[0], at[1], at[2]};
+        const int corner[4] = {group_start + tap.channel, at[0], at[1], at[2]};
         if (p_.is_convolution) {
-          copy_pixels(to, p_.a, full(stage), corner, tap.x * window.dilation[0], tap.y * window.dilation[1], peers);
+          copy_pixels(to, p_.a, full(stage), corner, tap.x * window.dilation[0], tap.y * window.dilation[1],
+                      peers);
         } else {
           copy_box(to, p_.a, full(stage), corner, peers);
         }
@@ -203,24 +208,22 @@ class WgmmaKernel {
     });
   }
 
-  /// A gated or shared B comes in two boxes. Where a tap's last block runs into the next tap, A is 0.
+  /// Where a tap's last block runs on into the weights of the next tap, A is 0.
   GK_DEVICE void produce_b() const {
-    const int first_box = p_.shares_b ? cluster_rank() : 0;
-    const u16 peers = p_.shares_b ? 3 : 0;
     produce(kBBytes, p_.b_is_constant, [&](const Tile& tile) {
       return [&, tile](int stage, const Tap& tap) {
         const int depth = (tap.y * size(p_.window.width) + tap.x) * p_.window.channels + tap.channel;
-        const auto copy = [&](int box) {
-          const u32 to = b_stage(stage) + box * (kBBytes / 2);
-          const int row = tile.column + box * (kParts == 2 ? p_.n : Columns / 2);
+#pragma unroll
+        for (int part = 0; part < kParts; ++part) {
+          const u32 to = b_stage(stage) + part * (kBBytes / kParts);
+          const int row = tile.column + part * p_.n;
           if constexpr (Interleaved) {
-            copy_box(to, p_.b, full(stage), {depth, 0, 0, 0, row / 32}, peers);
+            copy_box(to, p_.b, full(stage), {depth, 0, 0, 0, row / 32});
           } else {
-            copy_box(to, p_.b, full(stage), {depth, row, tile.inner * p_.b_batched[1], tile.outer * p_.b_batched[0]}, peers);
+            copy_box(to, p_.b, full(stage),
+                     {depth, row, tile.inner * p_.b_batched[1], tile.outer * p_.b_batched[0]});
           }
-        };
-        copy(first_box);
-        if (kParts == 2 && !p_.shares_b) copy(1);
+        }
       };
     });
   }
@@ -246,13 +249,14 @@ class WgmmaKernel {
 #pragma unroll 1
     for (; item < p_.order.count; item += takes_turns ? 2 * step : step) {
       Tile mine = tile_at(item);
+      Operands operands;
+      operands.columns =
+          Epilogue::load_columns(args_, existing_column(mine.column + lane() % (4 * kGroups) * 8));
       mine.row += first_row + warp_ % 4 * 16 + lane() / 4;
       mine.column += lane() % 4 * 8;
       wait_for_inputs();
       release_dependents();
-      Operands operands[kAhead];
-#pragma unroll
-      for (int group = 0; group < kAhead; ++group) operands[group] = load_operands(mine, group);
+      load_groups(operands, mine, 0);
 
       Sums sums;
       if (takes_turns && item >= step) wait_for_turn(consumer);
@@ -321,7 +325,7 @@ class WgmmaKernel {
   // A split tile. The runs of all warps are dealt out to the blocks of the cluster, which each add up their
   // own in a fixed order.
 
-  static constexpr bool kMaySplit = !kTradesRegisters;
+  static constexpr bool kMaySplit = kSumRegisters <= kMostSumsToSplit;
 
   /// A bit for each run that this warp finishes.
   GK_DEVICE u32 owned_runs() const {
@@ -343,14 +347,16 @@ class WgmmaKernel {
 #pragma unroll
       for (int piece = 0; piece < 2 * kParts; ++piece) {
         const auto value = [&](int i) { return sum_at(sums, piece / 2, run, piece % 2 * 4 + i); };
-        send_to_peer(to + piece * 16 * kWarpSize, peer_address(parcels_arrived(), owner), value(0), value(1), value(2), value(3));
+        send_to_peer(to + piece * 16 * kWarpSize, peer_address(parcels_arrived(), owner), value(0), value(1),
+                     value(2), value(3));
       }
     }
     mbarrier_wait(parcels_arrived(), 0);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       if (!(owned >> run & 1)) continue;
-      const u8* from = shared_memory() + inbox + divide(warp_ * kRuns + run, p_.splits) * (splits - 1) * kParcelBytes;
+      const u8* from =
+          shared_memory() + inbox + divide(warp_ * kRuns + run, p_.splits) * (splits - 1) * kParcelBytes;
 #pragma unroll 1
       for (int peer = 1; peer < splits; ++peer, from += kParcelBytes) {
 #pragma unroll
@@ -367,24 +373,33 @@ class WgmmaKernel {
 
   static GK_DEVICE int row_of(const Tile& mine, int row) { return mine.row + row / 2 * 64 + row % 2 * 8; }
 
-  static GK_DEVICE Vec<int, Epilogue::kRank> position(const Tile& mine, int row, int column) {
-    if constexpr (Epilogue::kRank == 2) {
-      return {{row, column}};
-    } else {
-      return {{mine.outer, mine.inner, row, column}};
+  /// Loads past an edge read a place that exists, which costs less than a branch.
+  GK_DEVICE int existing_column(int column) const { return lesser(column, (p_.n - 1) & ~7); }
+
+  GK_DEVICE void load_groups(Operands& operands, const Tile& mine, int first) const {
+#pragma unroll
+    for (int row = 0; row < kThreadRows; ++row) {
+#pragma unroll
+      for (int group = first; group < lesser(first + kAhead, kGroups); ++group) {
+        const auto at =
+            epilogue_position<Epilogue>(mine.outer, mine.inner, lesser(row_of(mine, row), p_.m - 1),
+                                        existing_column(mine.column + 32 * group));
+        operands.loaded[group - first][row] = Epilogue::load(args_, at.lanes);
+      }
     }
   }
 
-  /// Positions past an edge read one that exists, which costs less than a branch.
-  GK_DEVICE Operands load_operands(const Tile& mine, int group) const {
-    const int column = lesser(mine.column + 32 * group, (p_.n - 1) & ~7);
-    Operands operands;
-    operands.columns = Epilogue::load_columns(args_, column);
+  static GK_DEVICE typename Epilogue::Columns columns_of(const Operands& operands, int group) {
+    using Result = typename Epilogue::Columns;
+    if constexpr (sizeof(Result) < 4) {
+      return {};
+    } else {
+      u32 words[sizeof(Result) / 4];
+      memcpy(words, &operands.columns, sizeof(words));
 #pragma unroll
-    for (int row = 0; row < kThreadRows; ++row) {
-      operands.rows[row] = Epilogue::load(args_, position(mine, lesser(row_of(mine, row), p_.m - 1), column).lanes);
+      for (u32& word : words) word = shuffle(word, 4 * group + lane() % 4);
+      return bit_cast<Result>(words);
     }
-    return operands;
   }
 
   /// Transposes the 4 by 4 pairs that four neighbouring lanes hold.
@@ -404,10 +419,11 @@ class WgmmaKernel {
     }
   }
 
-  GK_DEVICE void finish(const Tile& mine, Sums& sums, Operands (&operands)[kAhead], u32 owned) const {
+  GK_DEVICE void finish(const Tile& mine, Sums& sums, Operands& operands, u32 owned) const {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      Operands& current = operands[group % kAhead];
+      if (group > 0 && group % kAhead == 0) load_groups(operands, mine, group);
+      const auto columns = columns_of(operands, group);
       const int column = mine.column + 32 * group;
 #pragma unroll
       for (int row = 0; row < kThreadRows; ++row) {
@@ -420,10 +436,11 @@ class WgmmaKernel {
           if constexpr (!Interleaved) trade_pairs(values[part]);
         }
         if ((owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n) {
-          Epilogue::apply(args_, position(mine, row_of(mine, row), column).lanes, current.columns, current.rows[row], values);
+          Epilogue::apply(
+              args_, epilogue_position<Epilogue>(mine.outer, mine.inner, row_of(mine, row), column).lanes,
+              columns, operands.loaded[group % kAhead][row], values);
         }
       }
-      if (group + kAhead < kGroups) current = load_operands(mine, group + kAhead);
     }
   }
 

@@ -9,8 +9,13 @@ namespace gk::gpu::device {
 constexpr int kBlockDepth = 64;
 constexpr int kBlockRowBytes = 128;
 constexpr int kMaxStages = 32;
+/// The copy engine steps over at most this many pixels.
+constexpr int kMostStride = 8;
 /// Shared memory holds this much for barriers, then the stages, then the partial sums sent by peers.
 constexpr int kBarrierBytes = 1024;
+/// With more sums than this in a thread, the producers form a warpgroup that gives up its registers.
+constexpr int kMostSumsWithoutTrading = 80;
+constexpr int kMostSumsToSplit = 96;
 
 /// How clusters count through their work: by batch, by bands of rows, across a band, and down it fastest.
 struct TileOrder {
@@ -27,7 +32,8 @@ struct TileOrder {
 /// The summed axis of a convolution runs over the window's rows, its columns, and blocks of channels. A plain
 /// product is a window of 1 by 1. Pairs are {x, y}.
 struct WindowWalk {
-  int channels;
+  int channels;  ///< Of a group.
+  Divisor group_columns;
   Divisor blocks_per_tap;
   Divisor width;
   Divisor out[2];
@@ -56,12 +62,11 @@ struct WgmmaParams {
   int tile_rows;
   int a_bytes;  ///< Of a stage. Rows past the end of a short matrix may be left out.
   int stages;
-  /// At most one of the next three is set. Two blocks side by side each load half of A for both; two blocks
-  /// one above the other do so with B; `splits` blocks each sum a stretch of one tile.
-  int shares_a;
-  int shares_b;
+  /// A cluster is either a pair of blocks side by side, each of which loads half of A for both, or `splits`
+  /// blocks that each sum a stretch of one tile.
+  int paired;
   Divisor splits;
-  int early_release;
+  /// A later kernel's weights, to bring into the cache.
   const u8* prefetch;
   int prefetch_bytes;  ///< For each block.
 };

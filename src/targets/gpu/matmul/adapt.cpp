@@ -1,0 +1,152 @@
+// Rewrites half-precision products and convolutions into shapes that tensor cores take well. What it does to
+// constant weights is done once, when the program is loaded.
+#include <algorithm>
+#include <numeric>
+
+#include "ops/builder.h"
+#include "targets/gpu/matmul/problem.h"
+#include "targets/gpu/matmul/wgmma_params.cuh"
+#include "targets/gpu/templates.h"
+
+namespace gk::gpu::matmul {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+/// Half-precision elements in the 16 bytes that copies move at once.
+constexpr std::int64_t kAlignment = 8;
+/// With no more channels than this, most of a block of the summed axis would be empty.
+constexpr std::int64_t kFewChannels = 16;
+
+std::int64_t padding_to(std::int64_t size, std::int64_t multiple) {
+  return (multiple - size % multiple) % multiple;
+}
+
+Value pad_end(ops::Builder& builder, Value x, std::int64_t axis, std::int64_t amount) {
+  const Dims none(x->rank(), 0);
+  Dims after = none;
+  after[axis] = amount;
+  return builder.pad(x, none, after);
+}
+
+/// Pads the summed axis, which is `a_axis` of the first operand and `b_axis` of the second.
+Value align_depth(ops::Builder& builder, Value product, std::int64_t a_axis, std::int64_t b_axis) {
+  const Value a = product->inputs[0];
+  const Value b = product->inputs[1];
+  const auto depth = b->dim(b_axis).constant();
+  if (!depth || *depth % kAlignment == 0) return nullptr;
+  const std::int64_t amount = padding_to(*depth, kAlignment);
+  return builder.remake(*product, {pad_end(builder, a, a_axis, amount), pad_end(builder, b, b_axis, amount)});
+}
+
+/// x[n, c, space * strides...] as [n, strides... * c, space...].
+Value space_to_depth(ops::Builder& builder, Value x, const Dims& space, const Ints& strides) {
+  Dims split = {x->dim(0), x->dim(1)};
+  Dims result = split;
+  Ints order = {0};
+  for (std::size_t i = 0; i < space.size(); ++i) {
+    split.insert(split.end(), {space[i], strides[i]});
+    order.push_back(static_cast<std::int64_t>(split.size()) - 1);
+    result[1] = result[1] * strides[i];
+    result.push_back(space[i]);
+  }
+  order.push_back(1);
+  for (std::int64_t axis = 2; axis < std::ssize(split); axis += 2) order.push_back(axis);
+  return builder.reshape(builder.transpose(builder.reshape(x, split), order), result);
+}
+
+/// A first layer has few channels. Its strides move into the channels, and its padding into the image, which
+/// lets the kernel read a whole row of the window as one run.
+Value deepen_channels(ops::Builder& builder, Value conv, const Ints& weights) {
+  const Ints& strides = conv->attributes.ints("strides");
+  const std::int64_t gain =
+      std::accumulate(strides.begin(), strides.end(), std::int64_t{1}, std::multiplies());
+  Dims before = {0, 0};
+  Dims after = {0, padding_to(weights[1], kAlignment / std::gcd(kAlignment, gain))};
+  Dims weights_after = after;
+  Dims window;
+  Dims space;
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    const std::int64_t extra_taps = padding_to(weights[i + 2], strides[i]);
+    before.push_back(conv->attributes.dims("before")[i]);
+    after.push_back(conv->attributes.dims("after")[i] + extra_taps);
+    weights_after.emplace_back(extra_taps);
+    window.emplace_back(divide_up(weights[i + 2], strides[i]));
+    space.push_back(conv->dims()[i + 2] + window[i] - 1);
+  }
+  Value x = builder.pad(conv->inputs[0], before, after);
+  for (std::int64_t i = 0; i < std::ssize(strides); ++i)
+    x = builder.slice(x, i + 2, 0, space[i] * strides[i]);
+  const Value w = builder.pad(conv->inputs[1], Dims(weights.size(), 0), weights_after);
+
+  ir::Attributes attributes = conv->attributes;
+  attributes.set({"strides", Ints(strides.size(), 1)});
+  attributes.set({"before", Dims(strides.size(), 0)});
+  attributes.set({"after", Dims(strides.size(), 0)});
+  return builder.make(
+      Op::conv, {space_to_depth(builder, x, space, strides), space_to_depth(builder, w, window, strides)},
+      attributes);
+}
+
+/// Merges narrow groups into ones of a whole block, whose weights are zero off the diagonal.
+Value widen_groups(ops::Builder& builder, Value conv, const Ints& weights, std::int64_t groups) {
+  const std::int64_t channels = weights[1];
+  if (channels < 2 || channels >= device::kBlockDepth || device::kBlockDepth % channels != 0) return nullptr;
+  const std::int64_t merged = std::min(groups, device::kBlockDepth / channels);
+  if (groups % merged != 0) return nullptr;
+
+  const Value w = conv->inputs[1];
+  const Expr per_output = product(std::span(w->dims()).subspan(1));
+  const Value blocks = builder.reshape(w, {groups / merged, merged, weights[0] / groups, 1, per_output});
+  const Value index = builder.iota(merged);
+  const Value on_diagonal = builder.map(
+      ir::Fn::equal, {builder.reshape(index, {merged, 1, 1, 1}), builder.reshape(index, {merged, 1})});
+  Dims dims = w->dims();
+  dims[1] = merged * channels;
+  const Value wide =
+      builder.reshape(builder.select(on_diagonal, blocks, builder.scalar(w->dtype(), 0)), dims);
+  ir::Attributes attributes = conv->attributes;
+  attributes.set({"groups", groups / merged});
+  return builder.make(Op::conv, {conv->inputs[0], wide}, attributes);
+}
+
+Value adapt_conv(ops::Builder& builder, Value conv) {
+  const auto weights = to_constants(conv->inputs[1]->dims());
+  if (!weights || conv->inputs[1]->elements() == 0 || conv->rank() > 5) return nullptr;
+  const std::int64_t groups = conv->attributes.integer("groups");
+  if (groups > 1) return widen_groups(builder, conv, *weights, groups);
+
+  const std::int64_t channels = (*weights)[1];
+  const Ints ones(weights->size() - 2, 1);
+  const bool is_aligned = channels % kAlignment == 0;
+  // An aligned input is not worth a copy, unless the strides are beyond the copy engine.
+  const Ints& strides = conv->attributes.ints("strides");
+  const bool leaps =
+      std::any_of(strides.begin(), strides.end(), [](std::int64_t s) { return s > device::kMostStride; });
+  if (((channels <= kFewChannels && !is_aligned) || leaps) && conv->attributes.ints("dilations") == ones) {
+    return deepen_channels(builder, conv, *weights);
+  }
+  return align_depth(builder, conv, 1, 1);
+}
+
+}  // namespace
+
+void adapt(ir::Module& module, const Architecture& architecture) {
+  if (!architecture.has_mma) return;
+  for (const Value value : module.sorted()) {
+    if (!value->is(Op::conv) && !value->is(Op::matmul)) continue;
+    if (!is_half(value->inputs[0]->dtype()) || !is_half(value->inputs[1]->dtype())) continue;
+    ops::Builder builder(module, value->origin);
+    Value better = nullptr;
+    if (value->is(Op::conv)) {
+      better = adapt_conv(builder, value);
+    } else if (value->inputs[1]->rank() == 2) {
+      better = align_depth(builder, value, value->inputs[0]->rank() - 1, 0);
+    }
+    if (better != nullptr && better->type == value->type) module.replace(value, better);
+  }
+  module.remove_dead_code();
+}
+
+}  // namespace gk::gpu::matmul

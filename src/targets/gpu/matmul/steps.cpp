@@ -1,0 +1,27 @@
+#include "targets/gpu/matmul/steps.h"
+
+#include <algorithm>
+
+#include "targets/gpu/templates.h"
+
+namespace gk::gpu::matmul {
+
+bool has_anchor(const ir::Instruction& instruction, const Architecture& /*architecture*/) {
+  const auto is_single_or_half = [](ir::Value x) { return compute_type(x->dtype()) == DType::f32; };
+  if (!std::all_of(instruction.inputs.begin(), instruction.inputs.end(), is_single_or_half)) return false;
+  if (instruction.is(ir::Op::matmul)) return true;
+  if (instruction.rank() < 3 || instruction.rank() > 5) return false;
+  // A depthwise convolution would leave nearly all of a tile empty, and runs better as plain loops.
+  const std::int64_t groups = instruction.attributes.integer("groups");
+  return groups == 1 || instruction.dim(1).hint() >= 8 * groups;
+}
+
+std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel) {
+  Problem problem = make_problem(kernel);
+  if (context.architecture().has_wgmma && suits_wgmma(problem)) {
+    return make_wgmma_step(context, kernel, std::move(problem));
+  }
+  return make_portable_step(context, kernel, std::move(problem));
+}
+
+}  // namespace gk::gpu::matmul

@@ -1,0 +1,345 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "targets/gpu/epilogue.h"
+#include "targets/gpu/matmul/schedule.h"
+#include "targets/gpu/matmul/steps.h"
+#include "targets/gpu/matmul/wgmma_params.cuh"
+
+namespace gk::gpu::matmul {
+namespace {
+
+using device::kBlockDepth;
+
+constexpr std::int64_t kElementBytes = 2;
+/// Elements in the 16 bytes that the copy engine's addresses are multiples of.
+constexpr int kAlignment = 8;
+/// The limit of an im2col map's corners.
+constexpr std::int64_t kMostOverhang = 127;
+/// A band of this many rows of tiles is finished before the next, so that its operands stay in the cache.
+constexpr std::int64_t kBandHeight = 8;
+/// Fetching the next kernel's weights pays only while memory is idle and they are sure to stay in the cache.
+constexpr std::int64_t kMostPrefetchedBytes = 6 << 20;
+constexpr int kMostTunedChoices = 16;
+
+std::int64_t reach(const SpatialAxis& axis) { return (axis.taps.value() - 1) * axis.dilation; }
+
+bool suits_copy_engine(const SpatialAxis& axis) {
+  if (!axis.taps.is_constant()) return false;
+  const auto is_small = [](Expr size) { return provably_le(0, size) && provably_le(size, kMostOverhang); };
+  // A tensor map cannot be empty, so an empty image must give an empty result.
+  const bool has_pixels = provably_le(1, axis.extent) || provably_le(axis.before + axis.after, reach(axis));
+  return axis.stride <= device::kMostStride && is_small(axis.before) && is_small(axis.after) &&
+         is_small(reach(axis)) && has_pixels;
+}
+
+bool suits_copy_engine(const Problem& problem, const Operand& operand, Expr rows) {
+  const auto is_forward = [](Expr stride) { return provably_le(0, stride); };
+  return operand.depth_is_contiguous && line_alignment(problem, operand, kAlignment) == kAlignment &&
+         (operand.stride != 0 || rows == 1) && is_forward(operand.stride) &&
+         std::all_of(operand.batch_strides.begin(), operand.batch_strides.end(), is_forward);
+}
+
+/// Where the taps of a window's row lie side by side in memory, they can be read as the channels of one tap.
+/// Neighbouring pixels then overlap. With few channels this fills the blocks of the summed axis.
+void fold_window_row(Problem& problem) {
+  SpatialAxis& axis = problem.axes[0];
+  const std::int64_t channels = problem.channels.value();
+  const std::int64_t taps = axis.taps.value();
+  if (axis.dilation != 1 || axis.before != 0 || axis.after != 0 || axis.element_stride != channels ||
+      divide_up(taps * channels, kBlockDepth) == taps * divide_up(channels, kBlockDepth)) {
+    return;
+  }
+  problem.channels = taps * channels;
+  axis.extent = axis.extent - (taps - 1);
+  axis.taps = 1;
+}
+
+/// The kernel knows images of two axes, and treats groups as stretches of the columns.
+Problem normalize(Problem problem) {
+  if (!problem.has_window()) return problem;
+  if (problem.axes.size() == 1)
+    problem.axes.push_back({.extent = 1, .element_stride = problem.a.stride, .out = 1, .taps = 1});
+  fold_window_row(problem);
+  problem.n = problem.n * problem.inner;
+  problem.inner = 1;
+  problem.a.batch_strides = problem.b.batch_strides = {};
+  return problem;
+}
+
+bool is_costly(const kir::Node& node) {
+  return node.kind == kir::Node::Kind::apply && node.fn != ir::Fn::relu &&
+         ((node.fn >= ir::Fn::sqrt && node.fn <= ir::Fn::gelu_tanh) || node.fn == ir::Fn::pow);
+}
+
+/// Products in a row go through their tiles in opposite directions, so that each starts with what the one
+/// before it has just left in the cache. All other kernels go forwards.
+bool goes_backwards(const kir::Plan& plan, const kir::Kernel& kernel) {
+  bool backwards = true;
+  bool previous = false;
+  for (const kir::Kernel& other : plan.kernels) {
+    backwards = !previous;
+    if (&other == &kernel) break;
+    previous = backwards && (std::holds_alternative<kir::Matmul>(other.anchor) ||
+                             std::holds_alternative<kir::Conv>(other.anchor));
+  }
+  return backwards;
+}
+
+class WgmmaStep final : public Step {
+ public:
+  WgmmaStep(Context& context, const kir::Kernel& kernel, Problem problem)
+      : groups_(problem.has_window() ? problem.inner.value() : 1),
+        problem_(normalize(std::move(problem))),
+        architecture_(context.architecture()),
+        epilogue_(context.plan(), kernel),
+        bytes_(kir::bytes_moved(context.plan(), kernel)),
+        interleaved_(common_alignment({problem_.n}, 32) == 32 &&
+                     problem_.b.batch_strides == std::array<Expr, 2>{}),
+        b_is_constant_(context.plan().buffers[problem_.b.view.buffer].is_constant()),
+        backwards_(goes_backwards(context.plan(), kernel)) {
+    traits_.parts = problem_.parts;
+    traits_.may_pair = groups_ == 1;
+    traits_.has_costly_function = std::any_of(kernel.nodes.begin(), kernel.nodes.end(), is_costly);
+    traits_.loads_residual =
+        std::any_of(kernel.nodes.begin(), kernel.nodes.end(), [&](const kir::Node& node) {
+          return node.kind == kir::Node::Kind::load && !context.plan().buffers[node.buffer].is_constant();
+        });
+    shapes_ = context.options().exhaustive_tune ? possible_shapes() : useful_shapes();
+    for (const TileShape shape : shapes_) functions_.push_back(context.add(source(kernel, shape)));
+  }
+
+  int choices(const Bindings& sizes) const override {
+    return std::min(kMostTunedChoices, static_cast<int>(schedules(sizes).size()));
+  }
+
+  std::string describe(const Bindings& sizes, int choice) const override {
+    return to_string(schedules(sizes)[choice]);
+  }
+
+  void record(Recorder& recorder, int choice) const override {
+    const Bindings& sizes = recorder.frame().sizes;
+    const Schedule schedule = schedules(sizes)[choice];
+    Launch launch;
+    launch.function = functions_[std::find(shapes_.begin(), shapes_.end(), schedule.shape) - shapes_.begin()];
+    launch.grid = {schedule.clusters * schedule.cluster_size()};
+    launch.block = {128 * schedule.consumer_count() + schedule.shape.producer_threads()};
+    launch.cluster = {schedule.cluster_size()};
+    launch.shared_bytes = schedule.shared_bytes;
+
+    device::WgmmaParams params = parameters(sizes, schedule);
+    params.a = recorder.encode(
+        a_layout(recorder, schedule.paired ? schedule.loaded_rows / 2 : schedule.loaded_rows));
+    params.b = recorder.encode(b_layout(recorder, schedule.shape.columns / problem_.parts));
+    const auto next = recorder.next_weights();
+    if (std::max<std::int64_t>(std::ssize(next), sizes(bytes_)) <= kMostPrefetchedBytes) {
+      params.prefetch = reinterpret_cast<const device::u8*>(next.data());
+      params.prefetch_bytes = to_int(std::ssize(next) / launch.grid.x / 16 * 16);
+    }
+    launch.append(params);
+    epilogue_.append_arguments(launch, recorder.frame());
+    recorder.launch(std::move(launch));
+  }
+
+ private:
+  template <class Evaluate>
+  Workload workload(const Evaluate& size) const {
+    Workload work = traits_;
+    work.batches = size(problem_.outer) * size(problem_.inner);
+    work.m = size(problem_.m);
+    work.n = size(problem_.n);
+    work.blocks = divide_up(size(problem_.channels), kBlockDepth);
+    for (const SpatialAxis& axis : problem_.axes) work.blocks *= axis.taps.value();
+    work.bytes = size(bytes_);
+    return work;
+  }
+
+  std::vector<Schedule> schedules(const Bindings& sizes) const {
+    return rank_schedules(workload(sizes), shapes_, architecture_);
+  }
+
+  std::vector<TileShape> possible_shapes() const {
+    std::vector<TileShape> shapes;
+    for (const TileShape shape : tile_shapes()) {
+      const bool straddles_groups = groups_ > 1 && problem_.n.value() / groups_ % shape.columns != 0;
+      if (shape.columns % (32 * problem_.parts) == 0 && !straddles_groups) shapes.push_back(shape);
+    }
+    return shapes;
+  }
+
+  /// Those that are best for some number of rows that the problem may have.
+  std::vector<TileShape> useful_shapes() const {
+    constexpr std::int64_t kManyRows = 1 << 20;
+    const std::vector<TileShape> possible = possible_shapes();
+    std::vector<TileShape> useful;
+    Workload work = workload([](Expr size) { return std::max<std::int64_t>(size.hint(), 1); });
+    const auto add_best = [&] {
+      const TileShape best = rank_schedules(work, possible, architecture_).front().shape;
+      if (std::find(useful.begin(), useful.end(), best) == useful.end()) useful.push_back(best);
+    };
+    add_best();
+    const Expr rows = problem_.outer * problem_.inner * problem_.m;
+    if (rows.is_constant() && problem_.n.is_constant()) return useful;
+    work.batches = 1;
+    work.bytes = 0;
+    if (!problem_.n.is_constant()) work.n = 1024;
+    const Range range = rows.range();
+    for (work.m = std::clamp<std::int64_t>(range.low, 64, kManyRows);
+         work.m <= std::min(range.high, kManyRows); work.m += work.m / 2) {
+      add_best();
+    }
+    return useful;
+  }
+
+  Source source(const kir::Kernel& kernel, TileShape shape) const {
+    const std::string call = gk::format("WgmmaKernel<{}, {}, {}, {}, Epilogue>(p.own, p.epilogue).run()",
+                                        type_name(problem_), shape.rows, shape.columns, interleaved_);
+    return {.name = gk::format("{}_wgmma{}x{}", kernel.name, shape.rows, shape.columns),
+            .includes = {"targets/gpu/matmul/wgmma.cuh"},
+            .text = kernel_text(epilogue_.text(), "WgmmaParams", call),
+            .max_threads = 2 * 128 + shape.producer_threads(),
+            .min_blocks = shape.is_small() ? 2 : 1,
+            .cost = 25 + shape.sums_per_thread() / 3};
+  }
+
+  device::WgmmaParams parameters(const Bindings& sizes, const Schedule& schedule) const {
+    const Workload work = workload(sizes);
+    device::WgmmaParams params{};
+    const std::int64_t band = schedule.down <= 2 * kBandHeight ? schedule.down : kBandHeight;
+    const int count = to_int(work.batches * schedule.down * schedule.across);
+    params.order = {.count = count,
+                    .reversed = backwards_ && count > schedule.clusters,
+                    .full_bands = to_int(schedule.down / band),
+                    .per_batch = make_divisor(schedule.down * schedule.across),
+                    .inner = make_divisor(sizes(problem_.inner)),
+                    .per_band = make_divisor(band * schedule.across),
+                    .band_height = make_divisor(band),
+                    .last_band_height = make_divisor(schedule.down % band)};
+    params.window = window_walk(sizes);
+    params.m = to_int(work.m);
+    params.n = to_int(work.n);
+    params.blocks = to_int(work.blocks);
+    params.is_convolution = problem_.has_window();
+    for (int i = 0; i < 2; ++i) {
+      params.a_batched[i] = sizes(problem_.a.batch_strides[i]) != 0;
+      params.b_batched[i] = sizes(problem_.b.batch_strides[i]) != 0;
+    }
+    params.b_is_constant = b_is_constant_;
+    params.consumers = schedule.consumer_count();
+    params.stacked = schedule.consumers == Consumers::stacked;
+    params.tile_rows = schedule.tile_rows();
+    params.a_bytes = schedule.loaded_rows * device::kBlockRowBytes;
+    params.stages = schedule.stages;
+    params.paired = schedule.paired;
+    params.splits = make_divisor(schedule.splits);
+    return params;
+  }
+
+  device::WindowWalk window_walk(const Bindings& sizes) const {
+    device::WindowWalk walk{};
+    walk.channels = to_int(sizes(problem_.channels));
+    walk.group_columns = make_divisor(groups_ > 1 ? sizes(problem_.n) / groups_ : 0);
+    walk.blocks_per_tap = make_divisor(divide_up(walk.channels, kBlockDepth));
+    walk.width = make_divisor(problem_.has_window() ? problem_.axes[0].taps.value() : 1);
+    for (std::size_t i = 0; i < problem_.axes.size(); ++i) {
+      const SpatialAxis& axis = problem_.axes[i];
+      walk.out[i] = make_divisor(sizes(axis.out));
+      walk.stride[i] = to_int(axis.stride);
+      walk.dilation[i] = to_int(axis.dilation);
+      walk.before[i] = to_int(sizes(axis.before));
+    }
+    return walk;
+  }
+
+  /// Of `depth` contiguous elements, then of further axes with these sizes and strides in elements. An axis
+  /// whose stride is 0 gets the size 1.
+  TensorMapLayout layout(const Recorder& recorder, const Operand& operand, Expr depth, const Ints& dims,
+                         const Ints& strides) const {
+    TensorMapLayout result;
+    result.type = problem_.type;
+    result.address = recorder.address(operand.view);
+    result.dims = {recorder.size(depth)};
+    for (std::size_t i = 0; i < dims.size(); ++i) {
+      result.dims.push_back(strides[i] == 0 ? 1 : dims[i]);
+      result.byte_strides.push_back(std::max<std::int64_t>(strides[i], kAlignment) * kElementBytes);
+    }
+    result.swizzle_bytes = device::kBlockRowBytes;
+    result.l2_fetch_bytes = 256;
+    return result;
+  }
+
+  TensorMapLayout matrix_layout(const Recorder& recorder, const Operand& operand, std::int64_t rows,
+                                int box_rows) const {
+    TensorMapLayout result = layout(recorder, operand, problem_.k,
+                                    {rows, recorder.size(problem_.inner), recorder.size(problem_.outer)},
+                                    {recorder.size(operand.stride), recorder.size(operand.batch_strides[1]),
+                                     recorder.size(operand.batch_strides[0])});
+    result.box = {kBlockDepth, box_rows, 1, 1};
+    return result;
+  }
+
+  TensorMapLayout a_layout(const Recorder& recorder, int box_rows) const {
+    if (!problem_.has_window())
+      return matrix_layout(recorder, problem_.a, recorder.size(problem_.m), box_rows);
+    const auto size = [&](Expr expr) { return recorder.size(expr); };
+    const SpatialAxis& x = problem_.axes[0];
+    const SpatialAxis& y = problem_.axes[1];
+    TensorMapLayout result = layout(
+        recorder, problem_.a, problem_.channels, {size(x.extent), size(y.extent), size(problem_.images)},
+        {size(x.element_stride), size(y.element_stride), size(problem_.a.stride)});
+    result.dims[0] *= groups_;
+    result.l2_fetch_bytes = 128;
+    result.element_strides = {1, x.stride, y.stride, 1};
+    result.im2col = {.lower_corner = {-size(x.before), -size(y.before)},
+                     .upper_corner = {size(x.after) - reach(x), size(y.after) - reach(y)},
+                     .channels = kBlockDepth,
+                     .pixels = box_rows};
+    return result;
+  }
+
+  TensorMapLayout b_layout(const Recorder& recorder, int box_rows) const {
+    const std::int64_t rows = recorder.size(problem_.n) * problem_.parts;
+    if (!interleaved_) return matrix_layout(recorder, problem_.b, rows, box_rows);
+    // Row 8 * q + 2 * j + e of each 32 lands in row 8 * j + 2 * q + e.
+    const std::int64_t row = recorder.size(problem_.b.stride);
+    TensorMapLayout result =
+        layout(recorder, problem_.b, problem_.k, {2, 4, 4, rows / 32}, {row, 8 * row, 2 * row, 32 * row});
+    result.box = {kBlockDepth, 2, 4, 4, box_rows / 32};
+    return result;
+  }
+
+  std::int64_t groups_;
+  Problem problem_;
+  const Architecture& architecture_;
+  Epilogue epilogue_;
+  Expr bytes_;
+  bool interleaved_;
+  bool b_is_constant_;
+  bool backwards_;
+  Workload traits_;  ///< The members that do not depend on sizes.
+  std::vector<TileShape> shapes_;
+  std::vector<FunctionId> functions_;  ///< One for each shape.
+};
+
+}  // namespace
+
+bool suits_wgmma(const Problem& problem) {
+  if (!is_half(problem.type) || !provably_le(1, problem.k) ||
+      !suits_copy_engine(problem, problem.a, problem.m) ||
+      !suits_copy_engine(problem, problem.b, problem.n * problem.parts)) {
+    return false;
+  }
+  if (!problem.has_window()) return true;
+  // A group must be whole blocks deep and whole tiles wide.
+  const int multiple = problem.inner == 1 ? kAlignment : kBlockDepth;
+  const auto suits = [](const SpatialAxis& axis) { return suits_copy_engine(axis); };
+  return problem.axes.size() <= 2 && std::all_of(problem.axes.begin(), problem.axes.end(), suits) &&
+         problem.channels.is_constant() && problem.channels.value() % multiple == 0 &&
+         (problem.inner == 1 || (problem.n.is_constant() && problem.n.value() % multiple == 0));
+}
+
+std::unique_ptr<Step> make_wgmma_step(Context& context, const kir::Kernel& kernel, Problem problem) {
+  return std::make_unique<WgmmaStep>(context, kernel, std::move(problem));
+}
+
+}  // namespace gk::gpu::matmul
