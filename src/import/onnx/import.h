@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/module.h"
@@ -16,7 +17,13 @@ struct ImportOptions {
   std::map<std::string, std::int64_t> dim_params;
   /// Typical dimensions of an input. They stay symbolic.
   std::map<std::string, Ints> input_hints;
+  /// The length of an input that is a sequence, or -1 for an optional input that is left empty. Without an
+  /// entry, a sequence has the elements that `input_dims` pins and an optional holds a value.
+  std::map<std::string, std::int64_t> input_lengths;
 };
+
+/// The name of the parameter or output for one element of a sequence, as "name[2]". An empty optional has none.
+std::string element_name(std::string_view sequence, std::int64_t index);
 
 /// Reads a model. Weights stay in the mapped files. Inputs that have an initializer are constants.
 ir::Module import_file(const std::string& path, const ImportOptions& options = {});

@@ -1,0 +1,84 @@
+#include "import/onnx/import.h"
+
+#include "base/mapped_file.h"
+#include "import/onnx/inputs.h"
+#include "import/onnx/scope.h"
+
+namespace gk::onnx {
+namespace {
+
+class OwnedBytes final : public Storage {
+ public:
+  explicit OwnedBytes(std::span<const std::byte> bytes) : bytes_(bytes.begin(), bytes.end()) {}
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+void add_outputs(ir::Module& module, std::string_view name, const Item& item) {
+  if (item.kind == Item::Kind::tensor) {
+    module.add_output(std::string(name), item.tensors[0]);
+  } else if (item.kind == Item::Kind::sequence) {
+    for (std::int64_t i = 0; i < std::ssize(item.tensors); ++i) module.add_output(element_name(name, i), item.tensors[i]);
+  } else if (item.kind != Item::Kind::none) {
+    unsupported("output {} is a sequence or an optional whose length depends on data", quote(name));
+  }
+}
+
+ir::Module build(Model& model, const ImportOptions& options, const Hints& hints) {
+  const GraphProto& graph = model.graph();
+  ir::Module module;
+  model.reset_count();
+  const Items results = Scope(model, module).import(graph, declare_inputs(graph, options, hints, module));
+  for (std::size_t i = 0; i < results.size(); ++i) add_outputs(module, graph.outputs[i].name, results[i]);
+  module.remove_dead_code();
+  return module;
+}
+
+ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors, const ImportOptions& options) {
+  Model model(parse_model(bytes), std::move(tensors));
+  if (model.graph().outputs.empty()) invalid("its graph has no outputs");
+  ir::Module module = build(model, options, {});
+  // A hint is part of its symbol, so better ones mean building the module again.
+  const Hints hints = better_hints(module, options);
+  return hints.empty() ? std::move(module) : build(model, options, hints);
+}
+
+}  // namespace
+
+ir::Module import_file(const std::string& path, const ImportOptions& options) {
+  const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
+  try {
+    ir::Module module = import_model(file->bytes(), {file, SideFiles::beside(path)}, options);
+    // The kernel maps the pages around each header that was read, which are weights.
+    file->release_pages(file->bytes());
+    return module;
+  } catch (const Error& error) {
+    fail(error.kind(), "cannot import {}: {}", quote(path), error.what());
+  }
+}
+
+ir::Module import_bytes(std::span<const std::byte> bytes, const std::string& folder, const ImportOptions& options) {
+  const auto copy = std::make_shared<const OwnedBytes>(bytes);
+  try {
+    return import_model(copy->bytes(), {copy, SideFiles::in_folder(folder)}, options);
+  } catch (const Error& error) {
+    fail(error.kind(), "cannot import the model: {}", error.what());
+  }
+}
+
+NamedTensor read_tensor_file(const std::string& path) {
+  const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
+  try {
+    const TensorProto proto = parse_tensor(file->bytes());
+    // A copy is aligned, and the caller may write to it.
+    return {std::string(proto.name), TensorLoader(file, SideFiles::beside(path)).load(proto).clone()};
+  } catch (const Error& error) {
+    fail(error.kind(), "cannot read the tensor in {}: {}", quote(path), error.what());
+  }
+}
+
+std::vector<std::string> operator_names() { return Registry::instance().names(); }
+
+}  // namespace gk::onnx
