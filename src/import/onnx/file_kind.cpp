@@ -34,7 +34,8 @@ constexpr std::array signatures{
     Signature{0, "\x93NUMPY", "a NumPy array, not an ONNX file"},
     Signature{4, "TFL3", "a TensorFlow Lite model, not an ONNX model"},
     Signature{4, "ORTM", "in ONNX Runtime's own .ort format. Use the .onnx file that it was made from"},
-    Signature{5, "\0\0\0{\""sv, "a safetensors file, which holds weights but no graph. Export the model to ONNX"},
+    Signature{5, "\0\0\0{\""sv,
+              "a safetensors file, which holds weights but no graph. Export the model to ONNX"},
 };
 
 bool contains(std::string_view text, std::string_view part) {
@@ -73,7 +74,8 @@ std::string_view describe_failed_download(std::string_view contents) {
 }
 
 std::string_view describe_foreign_file(std::string_view contents) {
-  if (const std::string_view download = describe_failed_download(contents); !download.empty()) return download;
+  if (const std::string_view download = describe_failed_download(contents); !download.empty())
+    return download;
   const std::string_view head = contents.substr(0, head_size);
   if (head.starts_with("PK") && contains(head, "data.pkl")) return checkpoint;
   for (const Signature& signature : signatures) {
@@ -82,7 +84,8 @@ std::string_view describe_foreign_file(std::string_view contents) {
     }
   }
   // A GraphDef starts with its list of nodes, where a model starts with a number.
-  if (head.starts_with('\n') && (contains(head, "\x12\x0bPlaceholder") || contains(head, "\x12\x05\x43onst"))) {
+  if (head.starts_with('\n') &&
+      (contains(head, "\x12\x0bPlaceholder") || contains(head, "\x12\x05\x43onst"))) {
     return tensorflow_graph;
   }
   if (!is_plain_text(head)) return {};

@@ -11,15 +11,17 @@ class Search {
  public:
   Search(const ir::Module& module, const ImportOptions& options) {
     std::vector<Expr> given;
+    std::size_t position = 0;
     for (ir::Value parameter : module.parameters()) {
-      const bool is_given = options.input_hints.contains(parameter->attributes.text("name"));
+      const bool is_given = given_hints(options, parameter->attributes.text("name"), position++) != nullptr;
       for (const Expr dim : parameter->dims()) {
         collect_variables(dim, free_);
         if (is_given) collect_variables(dim, given);
       }
     }
     for (const Expr symbol : free_) sizes_.set(symbol, symbol.hint());
-    std::erase_if(free_, [&](Expr symbol) { return std::find(given.begin(), given.end(), symbol) != given.end(); });
+    std::erase_if(free_,
+                  [&](Expr symbol) { return std::find(given.begin(), given.end(), symbol) != given.end(); });
 
     // Those that involve sizes from data cannot be judged here.
     for (const ir::Requirement& requirement : module.requirements()) {
@@ -66,7 +68,8 @@ class Search {
     const std::size_t failure = progress();
     if (failure == requirements_.size()) return false;
     std::vector<Expr> symbols = symbols_in(*requirements_[failure]);
-    std::erase_if(symbols, [&](Expr symbol) { return std::find(free_.begin(), free_.end(), symbol) == free_.end(); });
+    std::erase_if(symbols,
+                  [&](Expr symbol) { return std::find(free_.begin(), free_.end(), symbol) == free_.end(); });
     // A batch of 1 is rarely the trouble, so it is tried last.
     std::stable_sort(symbols.begin(), symbols.end(), [&](Expr a, Expr b) { return sizes_(a) > sizes_(b); });
     std::vector<Expr> alike = symbols;
@@ -100,6 +103,8 @@ class Search {
 
 }  // namespace
 
-Hints better_hints(const ir::Module& module, const ImportOptions& options) { return Search(module, options).run(); }
+Hints better_hints(const ir::Module& module, const ImportOptions& options) {
+  return Search(module, options).run();
+}
 
 }  // namespace gk::onnx

@@ -20,7 +20,8 @@ void add_outputs(ir::Module& module, std::string_view name, const Item& item) {
   if (item.kind == Item::Kind::tensor) {
     module.add_output(std::string(name), item.tensors[0]);
   } else if (item.kind == Item::Kind::sequence) {
-    for (std::int64_t i = 0; i < std::ssize(item.tensors); ++i) module.add_output(element_name(name, i), item.tensors[i]);
+    for (std::int64_t i = 0; i < std::ssize(item.tensors); ++i)
+      module.add_output(element_name(name, i), item.tensors[i]);
   } else if (item.kind != Item::Kind::none) {
     unsupported("output {} is a sequence or an optional whose length depends on data", quote(name));
   }
@@ -36,7 +37,8 @@ ir::Module build(Model& model, const ImportOptions& options, const Hints& hints)
   return module;
 }
 
-ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors, const ImportOptions& options) {
+ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors,
+                        const ImportOptions& options) {
   Model model(parse_model(bytes), std::move(tensors));
   if (model.graph().outputs.empty()) invalid("its graph has no outputs");
   ir::Module module = build(model, options, {});
@@ -59,7 +61,8 @@ ir::Module import_file(const std::string& path, const ImportOptions& options) {
   }
 }
 
-ir::Module import_bytes(std::span<const std::byte> bytes, const std::string& folder, const ImportOptions& options) {
+ir::Module import_bytes(std::span<const std::byte> bytes, const std::string& folder,
+                        const ImportOptions& options) {
   const auto copy = std::make_shared<const OwnedBytes>(bytes);
   try {
     return import_model(copy->bytes(), {copy, SideFiles::in_folder(folder)}, options);

@@ -17,12 +17,20 @@ struct ImportOptions {
   std::map<std::string, std::int64_t> dim_params;
   /// Typical dimensions of an input. They stay symbolic.
   std::map<std::string, Ints> input_hints;
+  /// The same by position among the inputs, as test data gives it. One that does not fit its input is
+  /// ignored.
+  std::vector<Ints> positional_hints;
+  /// If positive, pins the first dimension of each input where nothing else fixes it.
+  std::int64_t batch = 0;
+  /// If positive, pins every dimension that is still unknown.
+  std::int64_t default_dim = 0;
   /// The length of an input that is a sequence, or -1 for an optional input that is left empty. Without an
   /// entry, a sequence has the elements that `input_dims` pins and an optional holds a value.
   std::map<std::string, std::int64_t> input_lengths;
 };
 
-/// The name of the parameter or output for one element of a sequence, as "name[2]". An empty optional has none.
+/// The name of the parameter or output for one element of a sequence, as "name[2]". An empty optional has
+/// none.
 std::string element_name(std::string_view sequence, std::int64_t index);
 
 /// Reads a model. Weights stay in the mapped files. Inputs that have an initializer are constants.

@@ -35,7 +35,9 @@ std::int64_t guess_hint(const std::vector<Dimension>& shape, std::size_t axis) {
   if (axis == 0) return 1;
   if (shape.size() < 4) return typical_length;
 
-  const auto holds_colours = [](const Dimension& dimension) { return dimension.size == 1 || dimension.size == 3; };
+  const auto holds_colours = [](const Dimension& dimension) {
+    return dimension.size == 1 || dimension.size == 3;
+  };
   if (holds_colours(shape.back())) return shape.size() == 4 ? typical_image_side : typical_volume_side;
   if (axis == 1) return 3;
   if (shape.size() > 4) return typical_volume_side;
@@ -80,6 +82,9 @@ class Declarer {
       }
     }
     check_options();
+    for (const Input& input : inputs_) {
+      if (options_.batch > 0 && !input.shape.empty()) pinned_.emplace(symbol_name(input, 0), options_.batch);
+    }
     auto input = inputs_.begin();
     for (Item& item : items) {
       for (Value& tensor : item.tensors) tensor = add_parameter(*input++);
@@ -116,24 +121,30 @@ class Declarer {
 
   void list_tensor(const std::string& name, const TypeProto& type, bool shares_symbols = true) {
     const Ints* pins = find_sizes(options_.input_dims, name);
-    const Ints* hints = find_sizes(options_.input_hints, name);
+    const Ints* hints = given_hints(options_, name, inputs_.size());
+    // Hints by position come from data, and wrong data is better reported when it is run.
+    if (hints != nullptr && !options_.input_hints.contains(name) && type.shape &&
+        hints->size() != type.shape->size()) {
+      hints = nullptr;
+    }
     const Ints* given = pins != nullptr ? pins : hints;
     if (!type.shape && given == nullptr) {
       fail(ErrorKind::invalid_input,
            "the model gives no shape for it, so its rank is unknown. Give its dimensions with --input-dim or "
            "map_input_dims");
     }
-    Input input{name, to_dtype(type.data_type), type.shape ? *type.shape : std::vector<Dimension>(given->size())};
+    Input input{name, to_dtype(type.data_type),
+                type.shape ? *type.shape : std::vector<Dimension>(given->size())};
     if (!shares_symbols) {
       for (Dimension& dimension : input.shape) dimension.name = {};
     }
     if (given != nullptr && given->size() != input.shape.size()) {
-      fail(ErrorKind::invalid_input, "it has rank {}, with shape {}, but {{{}}} was given", input.shape.size(),
-           to_string(input.shape), join(*given));
+      fail(ErrorKind::invalid_input, "it has rank {}, with shape {}, but {{{}}} was given",
+           input.shape.size(), to_string(input.shape), join(*given));
     }
     if (pins != nullptr) pin(input, *pins);
     for (std::size_t axis = 0; hints != nullptr && axis < hints->size(); ++axis) {
-      hints_[symbol_name(input, axis)] = hints->at(axis);
+      hints_.emplace(symbol_name(input, axis), std::max<std::int64_t>(hints->at(axis), 1));
     }
     inputs_.push_back(std::move(input));
   }
@@ -142,7 +153,8 @@ class Declarer {
   void pin(Input& input, const Ints& sizes) {
     for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
       Dimension& dimension = input.shape[axis];
-      if (sizes[axis] < 0) fail(ErrorKind::invalid_input, "the size {} given for it is negative", sizes[axis]);
+      if (sizes[axis] < 0)
+        fail(ErrorKind::invalid_input, "the size {} given for it is negative", sizes[axis]);
       if (is_named(dimension)) pinned_.emplace(dimension.name, sizes[axis]);
       dimension.size = sizes[axis];
     }
@@ -156,12 +168,14 @@ class Declarer {
         std::vector<std::string> names;
         names.reserve(inputs_.size());
         for (const Input& input : inputs_) names.push_back(quote(input.name));
-        fail(ErrorKind::invalid_input, "dimensions were given for {}, but the model has no such input. Its inputs are: {}",
+        fail(ErrorKind::invalid_input,
+             "dimensions were given for {}, but the model has no such input. Its inputs are: {}",
              quote(entry.first), join(names));
       }
     }
     for (const auto& [name, size] : options_.dim_params) {
-      if (size < 0) fail(ErrorKind::invalid_input, "the size {} given for dimension {} is negative", size, quote(name));
+      if (size < 0)
+        fail(ErrorKind::invalid_input, "the size {} given for dimension {} is negative", size, quote(name));
     }
   }
 
@@ -174,6 +188,7 @@ class Declarer {
     if (input.shape[axis].size >= 0) return input.shape[axis].size;
     const std::string name = symbol_name(input, axis);
     if (const auto pinned = pinned_.find(name); pinned != pinned_.end()) return pinned->second;
+    if (options_.default_dim > 0) return options_.default_dim;
     return Expr::symbol(name, {}, hints_.emplace(name, guess_hint(input.shape, axis)).first->second);
   }
 
@@ -198,9 +213,17 @@ class Declarer {
 
 }  // namespace
 
-std::string element_name(std::string_view sequence, std::int64_t index) { return format("{}[{}]", sequence, index); }
+std::string element_name(std::string_view sequence, std::int64_t index) {
+  return format("{}[{}]", sequence, index);
+}
 
-Items declare_inputs(const GraphProto& graph, const ImportOptions& options, const Hints& hints, ir::Module& module) {
+const Ints* given_hints(const ImportOptions& options, const std::string& name, std::size_t position) {
+  if (const Ints* hints = find_sizes(options.input_hints, name)) return hints;
+  return position < options.positional_hints.size() ? &options.positional_hints[position] : nullptr;
+}
+
+Items declare_inputs(const GraphProto& graph, const ImportOptions& options, const Hints& hints,
+                     ir::Module& module) {
   return Declarer(options, hints, module).declare(graph);
 }
 

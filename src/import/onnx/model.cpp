@@ -25,7 +25,8 @@ class Survey {
   /// The number of nodes, with functions inlined.
   std::int64_t visit(const GraphProto& graph, const FunctionProto* owner, int depth) {
     if (depth > max_nesting) {
-      unsupported("subgraphs and function calls are nested more than {} deep, which is the limit", max_nesting);
+      unsupported("subgraphs and function calls are nested more than {} deep, which is the limit",
+                  max_nesting);
     }
     std::int64_t count = 0;
     for (const NodeProto& node : graph.nodes) {
@@ -62,7 +63,8 @@ class Survey {
   std::int64_t visit(const FunctionProto& function, int depth) {
     const auto [size, is_new] = sizes_.emplace(&function, in_progress);
     if (is_new) size->second = visit(function.body, &function, depth);
-    if (size->second == in_progress) invalid("function {} is recursive, which ONNX forbids", quote(function.name));
+    if (size->second == in_progress)
+      invalid("function {} is recursive, which ONNX forbids", quote(function.name));
     return size->second;
   }
 
@@ -78,7 +80,8 @@ class Survey {
 
 }  // namespace
 
-Model::Model(ModelProto proto, TensorLoader tensors) : proto_(std::move(proto)), tensors_(std::move(tensors)) {
+Model::Model(ModelProto proto, TensorLoader tensors)
+    : proto_(std::move(proto)), tensors_(std::move(tensors)) {
   if (const std::int64_t opset = version_of(proto_.opsets, standard_domain); opset > newest_opset) {
     unsupported("the model uses opset {}, and the newest supported one is {}. Export it with an older opset",
                 opset, newest_opset);
@@ -98,7 +101,8 @@ Callee Model::resolve(const NodeProto& node, const FunctionProto* owner) const {
   // Tools that insert operators of another domain often forget to list it.
   if (callee.opset == 0 && node.domain != standard_domain) callee.opset = 1;
 
-  if (const auto found = functions_.find({node.domain, node.op_type, node.overload}); found != functions_.end()) {
+  if (const auto found = functions_.find({node.domain, node.op_type, node.overload});
+      found != functions_.end()) {
     callee.function = found->second;
   } else {
     callee.op = Registry::instance().find(node.domain, node.op_type, callee.opset);

@@ -36,7 +36,8 @@ Node::Node(const NodeProto& proto, Scope& scope, std::int64_t opset, std::string
     : proto_(proto), scope_(scope), opset_(opset), builder_(scope.module(), std::move(origin)) {}
 
 bool Node::has_input(std::size_t index) const {
-  return index < input_count() && !proto_.inputs[index].empty() && scope_.find(proto_.inputs[index]) != nullptr;
+  return index < input_count() && !proto_.inputs[index].empty() &&
+         scope_.find(proto_.inputs[index]) != nullptr;
 }
 
 const Item& Node::item(std::size_t index) const {
@@ -57,7 +58,8 @@ Value Node::optional_input(std::size_t index) const { return has_input(index) ? 
 Value Node::input(std::size_t index, std::int64_t rank) const {
   Value value = input(index);
   if (value->rank() != rank) {
-    invalid("its input {} must have rank {}, but has shape {}", quote(proto_.inputs[index]), rank, value->dims());
+    invalid("its input {} must have rank {}, but has shape {}", quote(proto_.inputs[index]), rank,
+            value->dims());
   }
   return value;
 }
@@ -146,7 +148,9 @@ std::size_t Node::choice(std::string_view name, std::initializer_list<std::strin
 
 const Ints& Node::ints(std::string_view name) const { return require(name, Kind::ints).ints; }
 
-Ints Node::ints(std::string_view name, const Ints& fallback) const { return has(name) ? ints(name) : fallback; }
+Ints Node::ints(std::string_view name, const Ints& fallback) const {
+  return has(name) ? ints(name) : fallback;
+}
 
 std::vector<double> Node::reals(std::string_view name) const {
   return has(name) ? require(name, Kind::reals).reals : std::vector<double>();

@@ -123,7 +123,8 @@ void read_tensor_type(pbf_reader reader, TypeProto& type) {
     } else if (reader.tag_and_type() == bytes(2)) {
       std::vector<Dimension>& dims = type.shape.emplace();
       pbf_reader shape = reader.get_message();
-      while (shape.next(1, pbf_wire_type::length_delimited)) dims.push_back(read_dimension(shape.get_message()));
+      while (shape.next(1, pbf_wire_type::length_delimited))
+        dims.push_back(read_dimension(shape.get_message()));
     } else {
       reader.skip();
     }
@@ -319,9 +320,10 @@ Message parse(std::span<const std::byte> data, std::string_view what, Message (*
   } catch (const protozero::end_of_buffer_exception&) {
     // Models and tensors both start with field 1 or 2, a number.
     const bool starts_well = message[0] == varint(1) || message[0] == varint(2);
-    reason = starts_well ? format("it is truncated or damaged: a field runs past the end of its {} bytes. "
-                                  "Download or export it again",
-                                  message.size())
+    reason = starts_well ? format(
+                               "it is truncated or damaged: a field runs past the end of its {} bytes. "
+                               "Download or export it again",
+                               message.size())
                          : format("it is not an ONNX {}, or is damaged", what);
   } catch (const protozero::exception&) {
     reason = format("it is not an ONNX {}, or is damaged: its bytes are not valid protobuf", what);

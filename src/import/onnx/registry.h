@@ -49,7 +49,8 @@ class Registry {
     Operator op;
   };
   /// The first entry that sorts after this version of an operator.
-  std::vector<Entry>::const_iterator after(std::string_view domain, std::string_view name, std::int64_t opset) const;
+  std::vector<Entry>::const_iterator after(std::string_view domain, std::string_view name,
+                                           std::int64_t opset) const;
 
   std::vector<Entry> entries_;  ///< Sorted by domain, name and version.
 };

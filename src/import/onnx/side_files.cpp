@@ -22,7 +22,8 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
          std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
-/// The location as a path that stays below the folder it starts in. Models exported on Windows use backslashes.
+/// The location as a path that stays below the folder it starts in. Models exported on Windows use
+/// backslashes.
 fs::path safe_relative_path(std::string_view location) {
   std::string text(location);
   std::replace(text.begin(), text.end(), '\\', '/');
@@ -36,7 +37,8 @@ fs::path safe_relative_path(std::string_view location) {
   }
   fs::path path = fs::path(text).lexically_normal();
   if (*path.begin() == "..") {
-    fail(ErrorKind::invalid_model, "the weights path {} climbs outside the model's folder with \"..\", and is refused",
+    fail(ErrorKind::invalid_model,
+         "the weights path {} climbs outside the model's folder with \"..\", and is refused",
          quote(location));
   }
   return path;
@@ -56,10 +58,11 @@ std::string SideFiles::resolve(std::string_view location) const {
     const fs::path path = folder.empty() ? fs::path() : real_path(folder / relative);
     if (path.empty()) continue;
     if (!is_inside(path, folder_) && !is_inside(path, target_folder_)) {
-      fail(ErrorKind::invalid_model,
-           "the weights file {} is a link to a file outside the model's folder, and is refused. Copy the file "
-           "there, or move the model beside it",
-           quote(location));
+      fail(
+          ErrorKind::invalid_model,
+          "the weights file {} is a link to a file outside the model's folder, and is refused. Copy the file "
+          "there, or move the model beside it",
+          quote(location));
     }
     std::error_code error;
     if (!fs::is_regular_file(path, error)) {

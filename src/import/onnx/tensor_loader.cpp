@@ -58,7 +58,9 @@ std::uint32_t data_field(DType type) {
 std::string typed_field_bytes(std::string_view message, DType type) {
   using protozero::pbf_wire_type;
   std::string bytes;
-  const auto append = [&](std::uint64_t bits) { bytes.append(reinterpret_cast<const char*>(&bits), size_of(type)); };
+  const auto append = [&](std::uint64_t bits) {
+    bytes.append(reinterpret_cast<const char*>(&bits), size_of(type));
+  };
   protozero::pbf_reader reader(message.data(), message.size());
   while (reader.next(data_field(type))) {
     if (reader.wire_type() == pbf_wire_type::varint) {
@@ -92,8 +94,9 @@ DType to_dtype(std::int64_t data_type) {
   using enum DType;
   // In the order of TensorProto.DataType, from 1.
   static constexpr std::array<std::optional<DType>, 26> types{
-      f32, u8,           i8,           u16,  i16,      i32,        i64,    std::nullopt, boolean, f16, f64,    u32,    u64,
-      std::nullopt, std::nullopt, bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz,   u4,      i4,  f4e2m1, f8e8m0, u2, i2};
+      f32, u8,  i8,     u16,          i16,          i32,  i64,      std::nullopt, boolean, f16,
+      f64, u32, u64,    std::nullopt, std::nullopt, bf16, f8e4m3fn, f8e4m3fnuz,   f8e5m2,  f8e5m2fnuz,
+      u4,  i4,  f4e2m1, f8e8m0,       u2,           i2};
   if (data_type <= 0) invalid("the element type is undefined");
   if (data_type <= std::ssize(types)) {
     if (const std::optional<DType> type = types.at(data_type - 1)) return *type;
@@ -103,7 +106,8 @@ DType to_dtype(std::int64_t data_type) {
 }
 
 void check_limits(const Ints& sizes) {
-  if (std::ssize(sizes) > max_rank) unsupported("a tensor has rank {}, and the limit is {}", sizes.size(), max_rank);
+  if (std::ssize(sizes) > max_rank)
+    unsupported("a tensor has rank {}, and the limit is {}", sizes.size(), max_rank);
   double count = 1;
   for (const std::int64_t size : sizes) {
     if (size < 0) invalid("the shape {{{}}} has a negative size", join(sizes));
@@ -154,7 +158,8 @@ Tensor TensorLoader::load_external(const TensorProto& proto, DType type) {
   const std::size_t available = file->bytes().size();
   if (offset > available || length > available - offset) {
     invalid(
-        "the weights file {} is too short: it has {} bytes, and this tensor takes {} from offset {}. It may be "
+        "the weights file {} is too short: it has {} bytes, and this tensor takes {} from offset {}. It may "
+        "be "
         "truncated: download it again",
         quote(proto.location), available, length, offset);
   }
@@ -166,13 +171,15 @@ Tensor TensorLoader::load_sparse(const TensorProto& proto) {
   const Tensor indices = load_dense(*proto.sparse_indices);
   check_limits(proto.sparse_dims);
   constexpr std::int64_t largest_dense = std::int64_t{1} << 31;
-  if (element_count(proto.sparse_dims) > largest_dense) unsupported("it is sparse, and too large to make dense");
+  if (element_count(proto.sparse_dims) > largest_dense)
+    unsupported("it is sparse, and too large to make dense");
   Tensor dense(values.type(), proto.sparse_dims);
   std::fill_n(dense.data(), dense.bytes(), std::byte{0});
 
   // Each value has one linear index or a coordinate for each axis.
   const Ints extents = indices.shape().size() == 1 ? Ints{dense.size()} : dense.shape();
-  if (indices.size() != values.size() * std::ssize(extents)) invalid("its sparse indices do not match its values");
+  if (indices.size() != values.size() * std::ssize(extents))
+    invalid("its sparse indices do not match its values");
   const std::size_t width = size_of(values.type());
   for (std::int64_t i = 0, next = 0; i < values.size(); ++i) {
     std::int64_t position = 0;

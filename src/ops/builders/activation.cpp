@@ -47,7 +47,9 @@ Value softsign(Builder& b, Value x) {
   return map_onto(b, Fn::div, x, map_scalar(b, Fn::add, b.map(Fn::abs, {widen(b, x)}), 1));
 }
 
-Value mish(Builder& b, Value x) { return map_onto(b, Fn::mul, x, b.map(Fn::tanh, {softplus(b, widen(b, x))})); }
+Value mish(Builder& b, Value x) {
+  return map_onto(b, Fn::mul, x, b.map(Fn::tanh, {softplus(b, widen(b, x))}));
+}
 
 Value shrink(Builder& b, Value x, double threshold, double bias) {
   Value real = is_float(x->dtype()) ? widen(b, x) : b.convert(x, DType::f64);

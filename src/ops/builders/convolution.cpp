@@ -11,7 +11,8 @@
 namespace gk::ops {
 namespace {
 
-Value convolve(Builder& b, Op op, Value x, Value weights, Value bias, const Window& window, std::int64_t groups) {
+Value convolve(Builder& b, Op op, Value x, Value weights, Value bias, const Window& window,
+               std::int64_t groups) {
   window.check(x);
   Value result = b.make(op, {x, weights},
                         {{"strides", window.strides},
@@ -20,7 +21,8 @@ Value convolve(Builder& b, Op op, Value x, Value weights, Value bias, const Wind
                          {"after", window.after},
                          {"groups", groups}});
   if (bias == nullptr) return result;
-  b.require_equal(bias->elements(), result->dim(1), "the length of the bias and the number of output channels");
+  b.require_equal(bias->elements(), result->dim(1),
+                  "the length of the bias and the number of output channels");
   return map_onto(b, Fn::add, result, along_axis(b, bias, 1, result->rank()));
 }
 
@@ -43,7 +45,8 @@ Value counted_taps(Builder& b, Value x, const Window& window, std::int64_t axis,
   // In the padded axis.
   const Expr first = count_padding ? 0 : window.before[axis];
   const Expr end = window.before[axis] + size + (count_padding ? window.after[axis] : 0);
-  if (first == 0 && provably_le((count - 1) * window.strides[axis] + window.extent(axis), end)) return nullptr;
+  if (first == 0 && provably_le((count - 1) * window.strides[axis] + window.extent(axis), end))
+    return nullptr;
 
   Value starts = b.mul(b.iota(count), b.integer(window.strides[axis]));
   const auto taps_before = [&](Expr bound) {
@@ -62,8 +65,9 @@ Window::Window(Dims sizes)
 void Window::check(Value x) const {
   const auto check_length = [&](std::size_t length, const char* what) {
     if (length > 0 && static_cast<std::int64_t>(length) == x->rank() - 2) return;
-    fail(ErrorKind::invalid_model, "{} {} are given for an input of shape {}, which needs one for each axis after the second",
-         length, what, x->dims());
+    fail(ErrorKind::invalid_model,
+         "{} {} are given for an input of shape {}, which needs one for each axis after the second", length,
+         what, x->dims());
   };
   check_length(sizes.size(), "window sizes");
   check_length(strides.size(), "strides");
@@ -72,8 +76,9 @@ void Window::check(Value x) const {
   check_length(after.size(), "trailing pads");
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
     if (strides[axis] < 1 || dilations[axis] < 1 || provably_lt(sizes[axis], 1)) {
-      fail(ErrorKind::invalid_model, "the window sizes {}, strides {{{}}} and dilations {{{}}} must all be positive",
-           sizes, join(strides), join(dilations));
+      fail(ErrorKind::invalid_model,
+           "the window sizes {}, strides {{{}}} and dilations {{{}}} must all be positive", sizes,
+           join(strides), join(dilations));
     }
   }
 }
@@ -138,7 +143,8 @@ Value sum_patches(Builder& b, Value patches, const Window& window, const Dims& i
   Window unpadded = window;
   unpadded.before = unpadded.after = Dims(window.rank());
   Value targets = ops::patches(b, b.reshape(b.iota(product(padded)), padded), unpadded);
-  Value sums = scatter_flat(b, b.full(padded, compute_type(patches->dtype()), 0), targets, widen(b, patches), Fn::add);
+  Value sums =
+      scatter_flat(b, b.full(padded, compute_type(patches->dtype()), 0), targets, widen(b, patches), Fn::add);
   for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
     sums = b.slice(sums, 2 + axis, window.before[axis], image[axis]);
   }

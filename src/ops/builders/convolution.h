@@ -34,7 +34,8 @@ Dims spatial_dims(Value x);
 Ints spatial_axes(Value x);
 
 /// `bias` has an element for each output channel, or is null.
-Value convolution(Builder& b, Value x, Value weights, Value bias, const Window& window, std::int64_t groups = 1);
+Value convolution(Builder& b, Value x, Value weights, Value bias, const Window& window,
+                  std::int64_t groups = 1);
 /// The window's padding crops the result; a negative amount extends it.
 Value transposed_convolution(Builder& b, Value x, Value weights, Value bias, const Window& window,
                              std::int64_t groups = 1);

@@ -46,7 +46,8 @@ class Equation {
     std::erase(rest, ' ');
     const std::size_t arrow = rest.find("->");
     const std::string left = rest.substr(0, arrow) + ",";
-    if (std::count(left.begin(), left.end(), ',') != std::ssize(operands)) refuse("it needs a term for each input");
+    if (std::count(left.begin(), left.end(), ',') != std::ssize(operands))
+      refuse("it needs a term for each input");
     std::size_t start = 0;
     for (Value operand : operands) {
       const std::size_t comma = left.find(',', start);
@@ -72,14 +73,16 @@ class Equation {
   Labels expand(Labels term, std::int64_t ellipsis_rank) const {
     const std::size_t dots = term.find("...");
     if (dots != Labels::npos) term.erase(dots, 3);
-    if (!std::all_of(term.begin(), term.end(), [](unsigned char c) { return c < 128 && std::isalpha(c) != 0; })) {
+    if (!std::all_of(term.begin(), term.end(),
+                     [](unsigned char c) { return c < 128 && std::isalpha(c) != 0; })) {
       refuse("a term may hold only letters and one ellipsis");
     }
     return dots == Labels::npos ? term : term.insert(dots, ellipsis_labels(ellipsis_rank));
   }
 
   void add_term(const std::string& term, Value operand) {
-    const std::int64_t spare = std::clamp<std::int64_t>(operand->rank() - std::ssize(expand(term, 0)), 0, 'A' - 1);
+    const std::int64_t spare =
+        std::clamp<std::int64_t>(operand->rank() - std::ssize(expand(term, 0)), 0, 'A' - 1);
     terms_.push_back({operand, expand(term, spare)});
     if (std::ssize(terms_.back().labels) != operand->rank()) {
       refuse(format("the term {} does not fit an input of shape {}", quote(term), operand->dims()));
@@ -155,7 +158,8 @@ Term contract(Builder& b, Term left, Term right, const Labels& needed) {
   Value second = as_matrices(right, batch + inner + columns, inner_dims, right.sizes(columns));
   Value result = inner.empty() ? b.mul(first, second) : b.matmul(first, second);
   const Dims batch_dims = dim_range(result->dims(), 0, std::ssize(batch));
-  return {b.reshape(result, joined(joined(batch_dims, left.sizes(rows)), right.sizes(columns))), batch + rows + columns};
+  return {b.reshape(result, joined(joined(batch_dims, left.sizes(rows)), right.sizes(columns))),
+          batch + rows + columns};
 }
 
 }  // namespace

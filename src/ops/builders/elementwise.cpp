@@ -84,7 +84,8 @@ Value expm1(Builder& b, Value x) {
   Value plain = map_scalar(b, Fn::sub, exponential, 1);
   Value corrected = b.mul(plain, b.div(wide, b.map(Fn::log, {exponential})));
   Value is_small = map_scalar(b, Fn::less, b.map(Fn::abs, {wide}), 1);
-  Value result = b.select(map_scalar(b, Fn::equal, exponential, 1), wide, b.select(is_small, corrected, plain));
+  Value result =
+      b.select(map_scalar(b, Fn::equal, exponential, 1), wide, b.select(is_small, corrected, plain));
   return b.convert(result, x->dtype());
 }
 

@@ -5,8 +5,8 @@
 
 namespace gk::ops {
 
-/// `x` in the type that arithmetic on it is done in. Builders of several steps work on this, and convert their
-/// result back, so that no intermediate is rounded to half precision.
+/// `x` in the type that arithmetic on it is done in. Builders of several steps work on this, and convert
+/// their result back, so that no intermediate is rounded to half precision.
 Value widen(Builder& b, Value x);
 
 /// fn(x, constant).

@@ -50,8 +50,8 @@ class LinearIndex {
 
 Value element_positions(Builder& b, Value x, Value indices, std::int64_t axis) {
   if (indices->rank() != x->rank()) {
-    fail(ErrorKind::invalid_model, "the indices must have the rank of the data {}, but have shape {}", x->dims(),
-         indices->dims());
+    fail(ErrorKind::invalid_model, "the indices must have the rank of the data {}, but have shape {}",
+         x->dims(), indices->dims());
   }
   axis = normalize_axis(axis, x->rank());
   LinearIndex index(b, x->dims());
@@ -73,7 +73,8 @@ struct Rows {
 Rows rows_named(Builder& b, Value x, Value indices, std::int64_t batch_dims) {
   const std::int64_t length = indices->rank() > 0 ? indices->dim(-1).constant().value_or(-1) : -1;
   if (length < 0 || batch_dims < 0 || batch_dims >= indices->rank() || batch_dims + length > x->rank()) {
-    fail(ErrorKind::invalid_model, "indices of shape {} with {} batch axes cannot hold coordinates in data of shape {}",
+    fail(ErrorKind::invalid_model,
+         "indices of shape {} with {} batch axes cannot hold coordinates in data of shape {}",
          indices->dims(), batch_dims, x->dims());
   }
   const Dims indexed = dim_range(x->dims(), 0, batch_dims + length);
@@ -96,7 +97,8 @@ Value scatter_rows(Builder& b, const Rows& rows, Value updates, std::optional<Fn
     fail(ErrorKind::invalid_model, "the updates must have shape {}, but have {}", expected, updates->dims());
   }
   for (std::int64_t axis = 0; axis < updates->rank(); ++axis) {
-    b.require_equal(updates->dim(axis), expected[axis], "the sizes of the updates and of the places they go to");
+    b.require_equal(updates->dim(axis), expected[axis],
+                    "the sizes of the updates and of the places they go to");
   }
   ir::Attributes attributes;
   if (combine) attributes.set({"combine", *combine});

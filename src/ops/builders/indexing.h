@@ -1,4 +1,5 @@
-// Reading and writing by index. Indices may be negative, to count from the end; one out of range fails the run.
+// Reading and writing by index. Indices may be negative, to count from the end; one out of range fails the
+// run.
 #pragma once
 
 #include <optional>

@@ -11,13 +11,16 @@ namespace {
 
 /// Integers are scaled as reals, so that a factor such as 0.5 means something.
 Value scaled_real(Builder& b, Value x, double factor) {
-  return factor == 1 || is_float(x->dtype()) ? scaled(b, x, factor) : scaled(b, b.convert(x, DType::f64), factor);
+  return factor == 1 || is_float(x->dtype()) ? scaled(b, x, factor)
+                                             : scaled(b, b.convert(x, DType::f64), factor);
 }
 
 }  // namespace
 
 Value gemm(Builder& b, Value a, Value w, Value c, const GemmOptions& options) {
-  const auto oriented = [&](Value x, bool transposed) { return transposed && x->rank() > 1 ? b.swap_axes(x, -1, -2) : x; };
+  const auto oriented = [&](Value x, bool transposed) {
+    return transposed && x->rank() > 1 ? b.swap_axes(x, -1, -2) : x;
+  };
   Value result = b.matmul(oriented(a, options.transpose_a), oriented(w, options.transpose_b));
   const DType type = result->dtype();
   result = scaled_real(b, result, options.alpha);
@@ -37,7 +40,8 @@ Value determinant(Builder& b, Value x) {
   b.require_equal(x->dim(-1), x->dim(-2), "the sides of a square matrix");
   const std::int64_t size = x->dim(-1).constant().value_or(max_size + 1);
   if (size > max_size) {
-    fail(ErrorKind::unsupported, "a determinant needs matrices of a fixed size up to {}, but they are {}. Pin that dimension",
+    fail(ErrorKind::unsupported,
+         "a determinant needs matrices of a fixed size up to {}, but they are {}. Pin that dimension",
          max_size, x->dims());
   }
   Value block = b.reshape(widen(b, x), {product(batch), size, size});

@@ -36,8 +36,8 @@ Value instance_norm(Builder& b, Value x, double epsilon, Value scale, Value bias
 }
 
 Value group_norm(Builder& b, Value x, std::int64_t groups, double epsilon, Value scale, Value bias) {
-  Value normal = b.make(Op::norm, {x},
-                        {{"axes", axes_from(x, 1)}, {"epsilon", epsilon}, {"center", true}, {"groups", groups}});
+  Value normal = b.make(
+      Op::norm, {x}, {{"axes", axes_from(x, 1)}, {"epsilon", epsilon}, {"center", true}, {"groups", groups}});
   return scale_channels(b, normal, scale, bias);
 }
 
@@ -68,7 +68,8 @@ Value local_response_norm(Builder& b, Value x, std::int64_t size, double alpha, 
   window.before[0] = floor_div(Expr(size) - 1, 2);
   window.after[0] = floor_div(size, 2);
   Value energy = b.reshape(average_pool(b, squares, window, true), x->dims());
-  return map_onto(b, Fn::mul, x, map_scalar(b, Fn::pow, map_scalar(b, Fn::add, scaled(b, energy, alpha), bias), -beta));
+  return map_onto(b, Fn::mul, x,
+                  map_scalar(b, Fn::pow, map_scalar(b, Fn::add, scaled(b, energy, alpha), bias), -beta));
 }
 
 }  // namespace gk::ops

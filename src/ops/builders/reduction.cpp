@@ -68,7 +68,8 @@ Value arg_extreme(Builder& b, Fn min_or_max, Value x, std::int64_t axis, bool la
   if (is_float(x->dtype())) is_extreme = b.map(Fn::bit_or, {is_extreme, b.map(Fn::is_nan, {x})});
   // Elements that lose stand for the far end, so the result is a valid position whatever the data.
   Value loser = b.size_value(last ? Expr(0) : x->dim(axis) - 1);
-  return b.reduce(last ? Fn::max : Fn::min, b.select(is_extreme, positions(b, x->dims(), axis), loser), {axis});
+  return b.reduce(last ? Fn::max : Fn::min, b.select(is_extreme, positions(b, x->dims(), axis), loser),
+                  {axis});
 }
 
 Value cumulative(Builder& b, Fn add_or_mul, Value x, std::int64_t axis, bool exclusive, bool reverse) {

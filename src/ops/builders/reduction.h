@@ -5,7 +5,18 @@
 
 namespace gk::ops {
 
-enum class Reduction : std::uint8_t { sum, product, min, max, mean, sum_square, l1, l2, log_sum, log_sum_exp };
+enum class Reduction : std::uint8_t {
+  sum,
+  product,
+  min,
+  max,
+  mean,
+  sum_square,
+  l1,
+  l2,
+  log_sum,
+  log_sum_exp
+};
 
 /// With no axes, only the elementwise steps remain: `l1` gives |x|.
 Value reduce(Builder& b, Reduction reduction, Value x, const Ints& axes);
@@ -17,7 +28,8 @@ Value lp_norm(Builder& b, Value x, const Ints& axes, double p);
 Value arg_extreme(Builder& b, Fn min_or_max, Value x, std::int64_t axis, bool last = false);
 
 /// The running sum or product. With `exclusive`, an element's own value is left out.
-Value cumulative(Builder& b, Fn add_or_mul, Value x, std::int64_t axis, bool exclusive = false, bool reverse = false);
+Value cumulative(Builder& b, Fn add_or_mul, Value x, std::int64_t axis, bool exclusive = false,
+                 bool reverse = false);
 
 /// log(cumsum(exp(x))), without overflow.
 Value log_cumsum_exp(Builder& b, Value x, std::int64_t axis);

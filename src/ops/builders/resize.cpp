@@ -19,7 +19,9 @@ Value real_size(Builder& b, Expr size) { return b.convert(b.size_value(size), DT
 /// The k for which the axis grows k times and its scale is exactly k; 0 if there is none.
 std::int64_t whole_factor(Value x, const ResizedAxis& axis) {
   const Expr size = x->dim(axis.axis);
-  const std::optional<Expr> ratio = size == axis.size ? 1 : size == 0 ? std::nullopt : exact_div(axis.size, size);
+  const std::optional<Expr> ratio = size == axis.size ? 1
+                                    : size == 0       ? std::nullopt
+                                                      : exact_div(axis.size, size);
   const std::int64_t factor = ratio ? ratio->constant().value_or(0) : 0;
   return axis.scale == nullptr || known_scalar(axis.scale) == static_cast<double>(factor) ? factor : 0;
 }
@@ -39,9 +41,10 @@ bool repeats_elements(const ResizeOptions& options) {
 }
 
 bool is_unchanged(Value x, const ResizedAxis& axis, const ResizeOptions& options) {
-  const bool is_whole_region =
-      axis.region_start == nullptr || (known_scalar(axis.region_start) == 0 && known_scalar(axis.region_end) == 1);
-  return whole_factor(x, axis) == 1 && (is_whole_region || options.coordinates != Coordinates::tf_crop_and_resize);
+  const bool is_whole_region = axis.region_start == nullptr ||
+                               (known_scalar(axis.region_start) == 0 && known_scalar(axis.region_end) == 1);
+  return whole_factor(x, axis) == 1 &&
+         (is_whole_region || options.coordinates != Coordinates::tf_crop_and_resize);
 }
 
 /// Resamples one axis.
@@ -66,7 +69,8 @@ class Sampler {
       sampled = filtered(source);
     }
     if (options_.coordinates != Coordinates::tf_crop_and_resize) return sampled;
-    return b_.select(spread(is_inside(source)), sampled, b_.scalar(sampled->dtype(), options_.extrapolation_value));
+    return b_.select(spread(is_inside(source)), sampled,
+                     b_.scalar(sampled->dtype(), options_.extrapolation_value));
   }
 
  private:
@@ -74,14 +78,16 @@ class Sampler {
   Value spread(Value vector) { return along_axis(b_, vector, axis_.axis, x_->rank()); }
   Value last() { return real_size(b_, size_ - 1); }
 
-  /// The nearest element hangs on the last bit of a quotient. Dividing in fp64 rounds it right on every target.
+  /// The nearest element hangs on the last bit of a quotient. Dividing in fp64 rounds it right on every
+  /// target.
   Value divide(Value x, Value y) {
     if (options_.filter != Filter::nearest) return b_.div(x, y);
     return b_.convert(b_.div(b_.convert(x, DType::f64), b_.convert(y, DType::f64)), DType::f32);
   }
 
   Value is_inside(Value position) {
-    return b_.map(Fn::bit_and, {logical_not(b_, is_negative(b_, position)), b_.map(Fn::less_equal, {position, last()})});
+    return b_.map(Fn::bit_and,
+                  {logical_not(b_, is_negative(b_, position)), b_.map(Fn::less_equal, {position, last()})});
   }
 
   /// Where in the input each element of the result lies.
@@ -135,14 +141,16 @@ class Sampler {
   }
 
   Value kernel(Value distance) {
-    if (options_.filter == Filter::linear) return b_.map(Fn::relu, {b_.sub(b_.scalar_like(distance, 1), distance)});
+    if (options_.filter == Filter::linear)
+      return b_.map(Fn::relu, {b_.sub(b_.scalar_like(distance, 1), distance)});
     const double a = options_.cubic_coefficient;
     const auto cubic = [&](double third, double second, double first, double constant) {
       Value value = with(Fn::add, scaled(b_, distance, third), second);
       value = with(Fn::add, b_.mul(value, distance), first);
       return with(Fn::add, b_.mul(value, distance), constant);
     };
-    Value outer = b_.select(with(Fn::less, distance, 2), cubic(a, -5 * a, 8 * a, -4 * a), b_.scalar_like(distance, 0));
+    Value outer =
+        b_.select(with(Fn::less, distance, 2), cubic(a, -5 * a, 8 * a, -4 * a), b_.scalar_like(distance, 0));
     return b_.select(with(Fn::less_equal, distance, 1), cubic(a + 2, -a - 3, 0, 1), outer);
   }
 
@@ -158,7 +166,8 @@ class Sampler {
     Value taps = b_.add(b_.map(Fn::floor, {source}), offsets);
     Value weights = kernel(b_.mul(b_.map(Fn::abs, {b_.sub(taps, source)}), squeeze));
     if (options_.exclude_outside) weights = b_.select(is_inside(taps), weights, b_.scalar_like(weights, 0));
-    if (options_.exclude_outside || options_.antialias) weights = b_.div(weights, b_.reduce(Fn::add, weights, {1}));
+    if (options_.exclude_outside || options_.antialias)
+      weights = b_.div(weights, b_.reduce(Fn::add, weights, {1}));
 
     weights = b_.reshape(weights, joined(weights->dims(), Dims(x_->rank() - axis_.axis - 1, 1)));
     return b_.squeeze(b_.reduce(Fn::add, b_.mul(read(taps), weights), {axis_.axis + 1}), axis_.axis + 1);

@@ -16,7 +16,8 @@ bool contains(const Ints& axes, std::int64_t axis) {
 /// Repeats along each axis by broadcasting a new axis, placed just outside it or just inside it.
 Value repeat(Builder& b, Value x, const Dims& repeats, bool whole) {
   if (std::ssize(repeats) != x->rank()) {
-    fail(ErrorKind::invalid_model, "{} repeat counts are given for a tensor of shape {}", repeats.size(), x->dims());
+    fail(ErrorKind::invalid_model, "{} repeat counts are given for a tensor of shape {}", repeats.size(),
+         x->dims());
   }
   Dims split;
   Dims spread;
@@ -39,8 +40,8 @@ Value repeat(Builder& b, Value x, const Dims& repeats, bool whole) {
 
 void check_image(Value x, std::int64_t block) {
   if (x->rank() != 4 || block < 1) {
-    fail(ErrorKind::invalid_model, "expected a tensor of rank 4 and a positive block size, but found {} and {}",
-         x->dims(), block);
+    fail(ErrorKind::invalid_model,
+         "expected a tensor of rank 4 and a positive block size, but found {} and {}", x->dims(), block);
   }
 }
 
@@ -107,7 +108,8 @@ Value reshape_inferred(Builder& b, Value x, Dims dims) {
 
 Value flatten(Builder& b, Value x, std::int64_t axis) {
   if (axis != x->rank()) axis = normalize_axis(axis, x->rank());
-  return b.reshape(x, {product(dim_range(x->dims(), 0, axis)), product(dim_range(x->dims(), axis, x->rank()))});
+  return b.reshape(x,
+                   {product(dim_range(x->dims(), 0, axis)), product(dim_range(x->dims(), axis, x->rank()))});
 }
 
 Value ravel(Builder& b, Value x) { return b.reshape(x, {x->elements()}); }
@@ -154,7 +156,9 @@ Value stack(Builder& b, const Values& parts, std::int64_t axis) {
   return b.concat(slabs, axis);
 }
 
-Value expand(Builder& b, Value x, const Dims& dims) { return b.broadcast(x, b.broadcast_dims(dims, x->dims())); }
+Value expand(Builder& b, Value x, const Dims& dims) {
+  return b.broadcast(x, b.broadcast_dims(dims, x->dims()));
+}
 
 Value tile(Builder& b, Value x, const Dims& repeats) { return repeat(b, x, repeats, true); }
 
@@ -177,7 +181,8 @@ Value space_to_depth(Builder& b, Value x, std::int64_t block, BlockOrder order) 
   const Expr h = floor_div(x->dim(2), block);
   const Expr w = floor_div(x->dim(3), block);
   Value blocks = b.reshape(x, {x->dim(0), x->dim(1), h, block, w, block});
-  blocks = b.transpose(blocks, order == BlockOrder::offsets_first ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4});
+  blocks = b.transpose(blocks,
+                       order == BlockOrder::offsets_first ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4});
   return b.reshape(blocks, {x->dim(0), x->dim(1) * block * block, h, w});
 }
 

@@ -34,7 +34,8 @@ Value tile(Builder& b, Value x, const Dims& repeats);
 /// Repeats each element in place along each axis.
 Value repeat_elements(Builder& b, Value x, const Dims& repeats);
 
-/// Where the block's offsets lie among the channels: outermost (ONNX's DCR) or innermost (CRD, pixel shuffle).
+/// Where the block's offsets lie among the channels: outermost (ONNX's DCR) or innermost (CRD, pixel
+/// shuffle).
 enum class BlockOrder : std::uint8_t { offsets_first, channels_first };
 Value depth_to_space(Builder& b, Value x, std::int64_t block, BlockOrder order);
 Value space_to_depth(Builder& b, Value x, std::int64_t block, BlockOrder order);

@@ -10,7 +10,8 @@
 namespace gk::ops {
 namespace {
 
-/// No axis is this long. Models write the ends of int64 for "all the way", which would overflow in arithmetic.
+/// No axis is this long. Models write the ends of int64 for "all the way", which would overflow in
+/// arithmetic.
 constexpr std::int64_t endless = std::int64_t{1} << 48;
 
 Expr without_extremes(Expr bound) {
@@ -46,12 +47,14 @@ Value strided_slice(Builder& b, Value x, std::int64_t axis, Expr start, Expr end
   step = std::clamp(step, -Range().high, Range().high);
   if (step < 0) {
     const Expr first = clamp_bound(start, size, 0, size - 1);
-    return b.slice(x, axis, first, max(ceil_div(first - clamp_bound(end, size, -1, size - 1), -step), 0), step);
+    return b.slice(x, axis, first, max(ceil_div(first - clamp_bound(end, size, -1, size - 1), -step), 0),
+                   step);
   }
   const Expr first = clamp_bound(start, size, 0, size);
   // Without the upper clamp the count is the same, and x[1:] has the very size of x[:-1].
   const Expr counted_from = provably_le(0, start) ? start : first;
-  return b.slice(x, axis, first, max(ceil_div(clamp_bound(end, size, 0, size) - counted_from, step), 0), step);
+  return b.slice(x, axis, first, max(ceil_div(clamp_bound(end, size, 0, size) - counted_from, step), 0),
+                 step);
 }
 
 Value strided_slice(Builder& b, Value x, std::int64_t axis, Value start, Value end, Value step) {
@@ -71,7 +74,9 @@ Value select_index(Builder& b, Value x, std::int64_t axis, Expr index) {
   return b.squeeze(b.slice(x, axis, index, 1), axis);
 }
 
-Value flip(Builder& b, Value x, std::int64_t axis) { return b.slice(x, axis, x->dim(axis) - 1, x->dim(axis), -1); }
+Value flip(Builder& b, Value x, std::int64_t axis) {
+  return b.slice(x, axis, x->dim(axis) - 1, x->dim(axis), -1);
+}
 
 Values split(Builder& b, Value x, std::int64_t axis, const Dims& sizes) {
   Expr total = 0;
@@ -79,7 +84,8 @@ Values split(Builder& b, Value x, std::int64_t axis, const Dims& sizes) {
     b.require_at_most(0, size, "0 and the size of a part");
     total = total + size;
   }
-  b.require_equal(total, x->dim(normalize_axis(axis, x->rank())), "the sum of the parts and the axis being split");
+  b.require_equal(total, x->dim(normalize_axis(axis, x->rank())),
+                  "the sum of the parts and the axis being split");
   Values parts;
   Expr start = 0;
   for (const Expr size : sizes) {

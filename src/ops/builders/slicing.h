@@ -24,7 +24,8 @@ enum class PadMode : std::uint8_t { constant, reflect, edge, wrap, symmetric };
 Value pad(Builder& b, Value x, const Dims& before, const Dims& after, PadMode mode = PadMode::constant,
           Value fill = nullptr);
 
-/// Zeroes the last two axes below (for `upper`) or above the diagonal that starts at column `offset`, an int64.
+/// Zeroes the last two axes below (for `upper`) or above the diagonal that starts at column `offset`, an
+/// int64.
 Value triangle(Builder& b, Value x, bool upper, Value offset);
 
 }  // namespace gk::ops
