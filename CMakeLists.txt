@@ -14,6 +14,8 @@ gk_layer(base FOLDERS base sym LINKS Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(gk_base SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
 gk_layer(ir FOLDERS ir LINKS gk_base)
 gk_layer(ops FOLDERS ops ref LINKS gk_ir)
+# The reference's inner loops are here, and whole models must run through them in seconds.
+set_source_files_properties(src/ref/elements.cpp src/ref/products.cpp PROPERTIES COMPILE_OPTIONS -O3)
 gk_layer(import FOLDERS import LINKS gk_ops)
 gk_layer(passes FOLDERS passes LINKS gk_ops)
 gk_layer(kir FOLDERS kir LINKS gk_passes)
