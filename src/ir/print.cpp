@@ -20,13 +20,6 @@ std::string escaped(std::string_view text) {
   return quoted.substr(1, quoted.size() - 2);
 }
 
-std::string real_text(double value) {
-  constexpr int kDigits = 6;
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::to_chars(text.begin(), text.end(), value, std::chars_format::general, kDigits).ptr};
-}
-
 struct AttributePrinter {
   std::string operator()(double value) const { return real_text(value); }
   std::string operator()(const std::string& text) const { return quote(text); }
@@ -103,6 +96,13 @@ void print_module(const Module& module, const std::string& name, const std::stri
 }
 
 }  // namespace
+
+std::string real_text(double value) {
+  constexpr int kDigits = 6;
+  std::array<char, 32> text{};
+  return {text.data(),
+          std::to_chars(text.begin(), text.end(), value, std::chars_format::general, kDigits).ptr};
+}
 
 std::string_view operator_name(const Instruction& instruction) {
   switch (instruction.op) {

@@ -8,6 +8,9 @@
 
 namespace gk::ir {
 
+/// To six digits.
+std::string real_text(double value);
+
 /// The name in the text form: the function of a map, "@param", "@literal", or else the operator's.
 std::string_view operator_name(const Instruction& instruction);
 

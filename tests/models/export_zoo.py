@@ -25,6 +25,7 @@ AXES = {
     "input_ids": TOKENS,
     "attention_mask": TOKENS,
     "decoder_input_ids": {0: "batch", 1: "target"},
+    "decoder_attention_mask": {0: "batch", 1: "target"},
     "pixel_values": {0: "batch"},
     "input_features": {0: "batch"},
     "input_values": {0: "batch", 1: "samples"},
@@ -50,7 +51,9 @@ def image(batch: int, _length: int) -> Inputs:
 
 
 def spectrogram(batch: int, length: int) -> Inputs:
-    return {"input_features": torch.randn(batch, 16, 40)} | target(batch, length)
+    tokens = target(batch, length)
+    mask = torch.ones_like(tokens["decoder_input_ids"])
+    return {"input_features": torch.randn(batch, 16, 40)} | tokens | {"decoder_attention_mask": mask}
 
 
 def waveform(batch: int, length: int) -> Inputs:
@@ -85,11 +88,13 @@ ARCHITECTURES = {
         "T5Model", text_pair,
         {"vocab_size": VOCABULARY, "d_model": 128, "d_kv": 64, "d_ff": 192, "num_layers": 2, "num_heads": 2,
          "feed_forward_proj": "gated-gelu", "use_cache": False},
+        "eager",
     ),
     "vit": Architecture("ViTModel", image, VISION),
     "swin": Architecture(
         "SwinModel", image,
         {"image_size": 32, "patch_size": 2, "embed_dim": 32, "depths": [2, 2], "num_heads": [1, 2], "window_size": 4},
+        "eager",
     ),
     "whisper": Architecture(
         "WhisperModel", spectrogram,

@@ -1,0 +1,1 @@
+gk_test(passes LINKS gk_passes gk_import)
