@@ -111,11 +111,74 @@ Value widen_groups(ops::Builder& builder, Value conv, const Ints& weights, std::
   return builder.make(Op::conv, {conv->inputs[0], wide}, attributes);
 }
 
+/// The image of which `x` repeats every pixel twice along each axis, or null.
+Value before_doubling(ops::Builder& builder, Value x) {
+  if (!x->is(Op::reshape) || !x->inputs[0]->is(Op::broadcast)) return nullptr;
+  const Value repeated = x->inputs[0];
+  const Value source = repeated->inputs[0];
+  const auto inside = [](Value value, std::int64_t axis) {
+    return product(std::span(value->dims()).subspan(axis + 1));
+  };
+  Dims dims = x->dims();
+  std::int64_t axis = 2;
+  for (std::int64_t i = 0; i < repeated->rank(); ++i) {
+    if (repeated->dim(i) == source->dim(i)) continue;
+    if (axis == x->rank() || source->dim(i) != 1 || repeated->dim(i) != 2 ||
+        inside(repeated, i) != inside(x, axis))
+      return nullptr;
+    const auto half = exact_div(dims[axis], 2);
+    if (!half) return nullptr;
+    dims[axis++] = *half;
+  }
+  return axis == x->rank() ? builder.reshape(source, dims) : nullptr;
+}
+
+/// Three taps over a doubled image see only two pixels, with one pair of weights for odd results and another
+/// for even ones. So the small image is convolved with all those, in 4/9 of the arithmetic for two axes, and
+/// the results are interleaved. Position j of that convolution holds the results 2 * j - 1 and 2 * j.
+Value skip_doubling(ops::Builder& builder, Value conv, const Ints& weights) {
+  const std::int64_t rank = conv->rank() - 2;
+  const ir::Attributes& attributes = conv->attributes;
+  if (rank < 2 || weights[1] < device::kBlockDepth ||
+      Ints(weights.begin() + 2, weights.end()) != Ints(rank, 3) ||
+      attributes.ints("strides") != Ints(rank, 1) || attributes.ints("dilations") != Ints(rank, 1) ||
+      attributes.dims("before") != Dims(rank, 1) || attributes.dims("after") != Dims(rank, 1)) {
+    return nullptr;
+  }
+  const Value x = before_doubling(builder, conv->inputs[0]);
+  if (x == nullptr) return nullptr;
+
+  Value w = builder.convert(conv->inputs[1], DType::f32);
+  for (std::int64_t axis = conv->rank() - 1; axis >= 2; --axis) {
+    const auto tap = [&](int i) { return builder.slice(w, axis, i, 1); };
+    const Value odd = builder.concat({builder.add(tap(0), tap(1)), tap(2)}, axis);
+    const Value even = builder.concat({tap(0), builder.add(tap(1), tap(2))}, axis);
+    w = builder.concat({odd, even}, 0);
+  }
+  const Value phases = builder.make(Op::conv, {x, builder.convert(w, conv->inputs[1]->dtype())}, attributes);
+
+  Dims split(rank + 2, 2);
+  split.front() = conv->dim(0);
+  split.back() = conv->dim(1);
+  Dims merged = {conv->dim(0), conv->dim(1)};
+  Ints order = {0, rank + 1};
+  for (std::int64_t i = 0; i < rank; ++i) {
+    split.push_back(phases->dim(i + 2));
+    merged.push_back(2 * phases->dim(i + 2));
+    order.insert(order.end(), {rank + 2 + i, i + 1});
+  }
+  Value result = builder.reshape(builder.transpose(builder.reshape(phases, split), order), merged);
+  for (std::int64_t axis = 2; axis < conv->rank(); ++axis)
+    result = builder.slice(result, axis, 1, conv->dim(axis));
+  return result;
+}
+
 Value adapt_conv(ops::Builder& builder, Value conv) {
   const auto weights = to_constants(conv->inputs[1]->dims());
   if (!weights || conv->inputs[1]->elements() == 0 || conv->rank() > 5) return nullptr;
   const std::int64_t groups = conv->attributes.integer("groups");
   if (groups > 1) return widen_groups(builder, conv, *weights, groups);
+  if (const Value smaller = skip_doubling(builder, conv, *weights)) return smaller;
 
   const std::int64_t channels = (*weights)[1];
   const Ints ones(weights->size() - 2, 1);

@@ -12,7 +12,7 @@ namespace gk::gpu::matmul {
 namespace {
 
 constexpr std::array<TileShape, 6> kShapes = {
-    {{64, 64}, {64, 96}, {64, 128}, {64, 160}, {64, 192}, {128, 128}}};
+    {{64, 64}, {64, 128}, {64, 160}, {128, 96}, {128, 128}, {128, 192}}};
 
 /// The system keeps this much shared memory for each block.
 constexpr std::int64_t kReservedBytes = 1024;
@@ -33,21 +33,23 @@ constexpr std::array<ClusterKind, 7> kClusters = {{{false, 1, 1},
 
 // Times in microseconds on an H100, fitted to a sweep over the layers of convolutional networks and
 // transformers. Those for a tile are for 128 by 128.
-constexpr double kLaunch = 1.436;
-constexpr double kBlockProduct = 0.269;
-constexpr double kBlockSharedTraffic = 0.217;
-constexpr double kBlockCopy = 0.249;
-constexpr double kCopyLatency = 0.539;
+constexpr double kLaunch = 1.23;
+constexpr double kBlockProduct = 0.275;
+constexpr double kBlockCopy = 0.226;
+constexpr double kCacheLatency = 0.31;
+constexpr double kMemoryLatency = 0.87;
+constexpr double kBytesPerMicrosecond = 3e6;
 // With the whole chip busy, power sets the pace.
-constexpr double kBlockProductAtFullLoad = 0.307;
-constexpr double kBlockCopyAtFullLoad = 0.142;
-constexpr double kEpilogue = 0.3;
-constexpr double kCostlyFunction = 2.0;
-constexpr double kResidual = 0.653;
-constexpr double kSplitLatency = 0.119;
-constexpr double kSplitTile = 1.766;
-constexpr double kPairing = 0.111;
-constexpr double kBytesPerMicrosecond = 2.8e6;
+constexpr double kBlockProductAtFullLoad = 0.19;
+constexpr double kBlockCopyAtFullLoad = 0.24;
+constexpr double kEpilogue = 1.0;
+constexpr double kCostlyFunction = 1.7;
+constexpr double kResidual = 0.38;
+constexpr double kLateResidual = 1.7;  ///< If the sums leave no registers to load it into early.
+constexpr double kPairing = 0.12;
+constexpr double kSplitLatency = 0.16;
+constexpr double kSplitTile = 2.1;
+constexpr double kCrowdedSplit = 0.49;
 
 /// About the largest, and more where several are close, as limits do not overlap perfectly.
 double soft_max(std::initializer_list<double> times) {
@@ -72,7 +74,8 @@ bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture
   const std::int64_t tiles = items * s.cluster_size();
   if (s.consumers == Consumers::alternating && (tiles <= units || s.splits > 1)) return false;
   if (s.consumers == Consumers::stacked && work.m <= s.shape.rows) return false;
-  if (s.paired && (!work.may_pair || work.m <= 64 || 3 * tiles < 2 * units)) return false;
+  if (s.paired && (s.consumers == Consumers::one || !work.may_pair || work.m <= 64 || 3 * tiles < 2 * units))
+    return false;
   if (s.splits > 1 && (s.shape.sums_per_thread() > device::kMostSumsToSplit || s.splits > work.blocks ||
                        2 * tiles > 3 * units)) {
     return false;
@@ -102,31 +105,45 @@ bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture
   return s.stages >= 2;
 }
 
+double epilogue_time(const Schedule& s, const Workload& work) {
+  const double size = s.shape.sums_per_thread() / 128.0;
+  double time = kEpilogue * size;
+  if (work.has_costly_function) time += kCostlyFunction * size / work.parts;
+  if (work.loads_residual) time += kResidual * size + (size > 1 ? kLateResidual : 0);
+  return time / s.splits;
+}
+
 double estimate(const Schedule& s, const Workload& work, double units, double usable) {
   const auto tiles = static_cast<double>(work.batches * s.down * s.across * s.cluster_size());
   const auto blocks = static_cast<double>(divide_up(work.blocks, s.splits));
-  const double rounds = std::ceil(tiles / std::floor(units * usable));
-  const double rows = s.tile_rows();
-  const double columns = s.shape.columns;
-  const double area = rows * columns / (128 * 128);
-  const double copied = s.loaded_rows + columns;
+  const double area = s.tile_rows() * s.shape.columns / (128.0 * 128);
+  const double copied = (s.loaded_rows + s.shape.columns) / 256.0;
+  // Blocks that do little but stream weights do not slow each other down.
+  const bool streams = work.m <= 16 && s.shape.is_small();
+  const double rounds = std::ceil(tiles / std::floor(units * usable * (streams ? 2 : 1)));
 
-  const double block =
-      soft_max({kBlockProduct * area, kBlockSharedTraffic * (rows / 64 * (64 + columns) + copied) / 640,
-                kBlockCopy * copied / 256, s.stages >= blocks * rounds ? 0 : kCopyLatency / s.stages});
-  const double main_loop = blocks * block;
-  const double epilogue = (kEpilogue + (work.has_costly_function ? kCostlyFunction / work.parts : 0) +
-                           (work.loads_residual ? kResidual : 0)) *
-                          s.shape.sums_per_thread() / 128 / s.splits;
-  const double path =
+  const double starved = s.stages >= blocks * rounds ? 0 : kCacheLatency / (s.stages - 1);
+  const double main_loop = blocks * soft_max({kBlockProduct * area, kBlockCopy * copied, starved});
+  const double epilogue = epilogue_time(s, work);
+  const double busiest_unit =
       s.consumers == Consumers::alternating
           ? std::max(rounds * main_loop + epilogue, std::ceil(rounds / 2) * (main_loop + epilogue))
           : rounds * (main_loop + epilogue);
-  const double fetched = copied - (s.paired ? rows / 2 : 0);
+
+  const double fetched = copied - (s.paired ? s.loaded_rows / 512.0 : 0);
   const double full_load =
-      tiles * blocks / units * (kBlockProductAtFullLoad * area + kBlockCopyAtFullLoad * fetched / 256);
-  return kLaunch + soft_max({path, full_load, static_cast<double>(work.bytes) / kBytesPerMicrosecond}) +
-         (s.splits > 1 ? kSplitLatency + kSplitTile * area : 0) + (s.paired ? kPairing : 0);
+      tiles * blocks / units * (kBlockProductAtFullLoad * area + kBlockCopyAtFullLoad * fetched);
+  const double weights_in_flight =
+      std::max(1.0, static_cast<double>(s.clusters * s.cluster_size()) / s.down) * s.stages * s.shape.columns;
+  const double waiting =
+      kMemoryLatency * static_cast<double>(work.n * work.parts * work.blocks) / weights_in_flight;
+
+  double time = kLaunch + soft_max({busiest_unit, full_load, waiting,
+                                    static_cast<double>(work.bytes) / kBytesPerMicrosecond});
+  if (s.paired) time += kPairing;
+  if (s.splits > 1)
+    time += kSplitLatency + kSplitTile * area + (tiles > units && work.m > 64 ? kCrowdedSplit : 0);
+  return time;
 }
 
 }  // namespace
