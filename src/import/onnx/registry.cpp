@@ -10,11 +10,13 @@ namespace {
 
 void add_families(Registry& registry) {
   add_activations(registry);
+  add_attention(registry);
   add_convolutions(registry);
   add_elementwise(registry);
   add_generators(registry);
   add_indexing(registry);
   add_linear_algebra(registry);
+  add_microsoft_attention(registry);
   add_normalizations(registry);
   add_reductions(registry);
   add_resizing(registry);

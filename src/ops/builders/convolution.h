@@ -40,6 +40,15 @@ Value convolution(Builder& b, Value x, Value weights, Value bias, const Window& 
 Value transposed_convolution(Builder& b, Value x, Value weights, Value bias, const Window& window,
                              std::int64_t groups = 1);
 
+struct Deformation {
+  Value offsets = nullptr;  ///< [batch, groups * taps * spatial axes, counts...]
+  Value mask = nullptr;     ///< Null, or a factor for each sample: [batch, groups * taps, counts...]
+  std::int64_t groups = 1;  ///< Of input channels, each with offsets of its own.
+};
+/// Each tap reads the input at its usual place plus an offset, interpolating linearly.
+Value deformable_convolution(Builder& b, Value x, Value weights, Value bias, const Window& window,
+                             std::int64_t groups, const Deformation& deformation);
+
 /// [batch, channels, counts..., sizes...]: what each window sees, with `fill` (null for 0) in the padding.
 Value patches(Builder& b, Value x, const Window& window, Value fill = nullptr);
 /// The inverse: sums overlapping patches into [batch, channels, image...].

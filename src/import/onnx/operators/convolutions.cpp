@@ -5,6 +5,7 @@
 #include "ops/builders/elementwise.h"
 #include "ops/builders/indexing.h"
 #include "ops/builders/shape.h"
+#include "ops/builders/slicing.h"
 
 namespace gk::onnx {
 namespace {
@@ -79,6 +80,67 @@ Value conv_transpose(Node& node) {
   }
   return ops::transposed_convolution(node.builder(), x, weights, node.optional_input(2), window,
                                      node.integer("group", 1));
+}
+
+Value deform_conv(Node& node) {
+  Value x = node.input(0);
+  Value weights = node.input(1);
+  return ops::deformable_convolution(
+      node.builder(), x, weights, node.optional_input(3), read_window(node, x, ops::spatial_dims(weights)),
+      node.integer("group", 1), {node.input(2), node.optional_input(4), node.integer("offset_group", 1)});
+}
+
+void causal_conv_with_state(Node& node) {
+  Builder& b = node.builder();
+  Value x = node.input(0, 3);
+  Value weights = node.input(1, 3);
+  ops::Window window({weights->dim(2)});
+  window.dilations[0] = node.integer("dilation", 1);
+  const Expr history = window.extent(0) - 1;
+  Value all = node.has_input(3) ? b.concat({node.input(3), x}, 2) : b.pad(x, {0, 0, history}, Dims(3));
+  b.require_equal(all->dim(2) - x->dim(2), history,
+                  "the length of the past state and the reach of the window");
+
+  // Depthwise by hand, so that the number of channels may be symbolic and the length 0.
+  Value products = b.mul(ops::patches(b, ops::widen(b, all), window), weights);
+  Value result = b.squeeze(b.reduce(Fn::add, products, {3}), 3);
+  result = ops::scale_and_shift(b, result, nullptr, ops::along_axis(b, node.optional_input(2), 1, 3));
+  if (node.choice("activation", {"none", "silu", "swish"}) != 0) result = b.map(Fn::silu, {result});
+  node.set_outputs(Values{b.convert(result, x->dtype()), b.slice(all, 2, x->dim(2), history)});
+}
+
+/// Which of `size` pixels each of the `bins` of each region covers along one axis: bool [regions, bins,
+/// size].
+Value region_bins(Builder& b, Value first, Value last, std::int64_t bins, Expr size) {
+  Value length = ops::map_scalar(b, Fn::max, ops::map_scalar(b, Fn::add, b.sub(last, first), 1), 1);
+  Value step = ops::map_scalar(b, Fn::div, length, static_cast<double>(bins));
+  Value bin = b.convert(ops::along_axis(b, b.iota(bins), 1, 3), DType::f32);
+  Value pixel = b.sub(b.convert(b.iota(size), DType::f32), first);
+  Value start = b.map(Fn::floor, {b.mul(bin, step)});
+  Value end = b.map(Fn::ceil, {b.mul(ops::map_scalar(b, Fn::add, bin, 1), step)});
+  return b.map(Fn::bit_and, {b.map(Fn::less_equal, {start, pixel}), b.map(Fn::less, {pixel, end})});
+}
+
+Value max_roi_pool(Node& node) {
+  Builder& b = node.builder();
+  Value x = node.input(0, 4);
+  Value regions = b.convert(node.input(1, 2), DType::f32);
+  const Ints& bins = node.ints("pooled_shape");
+  if (bins.size() != 2) invalid("its pooled_shape must have 2 entries, but has {}", bins.size());
+  Value scaled = ops::scaled(b, b.unsqueeze(regions, 1), node.real("spatial_scale", 1));
+  // Halves round away from 0.
+  Value corners = b.mul(b.map(Fn::sign, {scaled}),
+                        b.map(Fn::floor, {ops::map_scalar(b, Fn::add, b.map(Fn::abs, {scaled}), 0.5)}));
+  Value nothing = ops::lowest(b, x->dtype());
+  Value result = b.gather(x, b.convert(ops::select_index(b, regions, 1, 0), DType::i64), 0);
+  // Each turn pools the last axis, columns first, and moves it in front of the other.
+  for (const std::int64_t axis : {1, 0}) {
+    Value inside = region_bins(b, b.slice(corners, 2, 2 - axis, 1), b.slice(corners, 2, 4 - axis, 1),
+                               bins[axis], result->dim(3));
+    Value candidates = b.select(ops::unsqueeze(b, inside, {1, 3}), b.unsqueeze(result, 2), nothing);
+    result = b.squeeze(b.reduce(Fn::max, candidates, {4}), 4);
+  }
+  return b.select(b.map(Fn::equal, {result, nothing}), b.scalar(x->dtype(), 0), result);
 }
 
 ops::Window pool_window(const Node& node) {
@@ -161,11 +223,14 @@ ops::Window read_window(const Node& node, Value x, const Dims& sizes) {
 void add_convolutions(Registry& registry) {
   registry.add(standard_domain, {
                                     {"AveragePool", average_pool},
+                                    {"CausalConvWithState", causal_conv_with_state},
                                     {"Col2Im", col2im},
                                     {"Conv", conv},
                                     {"ConvTranspose", conv_transpose},
+                                    {"DeformConv", deform_conv},
                                     {"LpPool", lp_pool},
                                     {"MaxPool", max_pool},
+                                    {"MaxRoiPool", max_roi_pool},
                                     {"MaxUnpool", max_unpool},
                                 });
   registry.add(microsoft_domain, {{"FusedConv", fused_conv}, {"NhwcConv", nhwc_conv}});

@@ -6,11 +6,13 @@
 namespace gk::onnx {
 
 void add_activations(Registry& registry);
+void add_attention(Registry& registry);
 void add_convolutions(Registry& registry);
 void add_elementwise(Registry& registry);
 void add_generators(Registry& registry);
 void add_indexing(Registry& registry);
 void add_linear_algebra(Registry& registry);
+void add_microsoft_attention(Registry& registry);
 void add_normalizations(Registry& registry);
 void add_reductions(Registry& registry);
 void add_resizing(Registry& registry);

@@ -1,0 +1,78 @@
+// A convolution whose taps are moved by offsets from data: samples are gathered, then multiplied as matrices.
+#include "base/error.h"
+#include "ops/builders/convolution.h"
+#include "ops/builders/elementwise.h"
+#include "ops/builders/indexing.h"
+#include "ops/builders/shape.h"
+#include "ops/builders/slicing.h"
+
+namespace gk::ops {
+namespace {
+
+/// The position along a spatial axis of each tap of each window, as [taps, windows].
+Value regular_positions(Builder& b, const Window& window, const Dims& counts, std::int64_t axis) {
+  const Dims grid = joined(window.sizes, counts);
+  Value tap = b.mul(positions(b, grid, axis), b.integer(window.dilations[axis]));
+  Value start = b.mul(positions(b, grid, window.rank() + axis), b.integer(window.strides[axis]));
+  Value position = b.sub(b.add(tap, start), b.size_value(window.before[axis]));
+  return b.reshape(b.broadcast(position, grid), {product(window.sizes), product(counts)});
+}
+
+/// Interpolates `table`, which is [n, groups, pixels, channels], at one real coordinate for each axis of
+/// `image`, with zeros outside it. The result has the shape of a coordinate, then the channels.
+Value sample_linear(Builder& b, Value table, const Dims& image, const Values& coordinates) {
+  Value sum = nullptr;
+  for (unsigned corner = 0; corner < 1U << image.size(); ++corner) {
+    Value pixel = b.integer(0);
+    Value weight = b.scalar_like(table, 1);
+    for (std::size_t axis = 0; axis < image.size(); ++axis) {
+      Value whole = map_scalar(b, Fn::add, b.map(Fn::floor, {coordinates[axis]}), (corner >> axis) & 1U);
+      Value index = b.convert(whole, DType::i64);
+      Value inside = clip(b, index, b.integer(0), b.size_value(image[axis] - 1));
+      Value share = b.sub(b.scalar_like(whole, 1), b.map(Fn::abs, {b.sub(coordinates[axis], whole)}));
+      weight = b.mul(weight, b.select(b.map(Fn::equal, {index, inside}), share, b.scalar_like(share, 0)));
+      pixel = b.add(b.mul(pixel, b.size_value(image[axis])), inside);
+    }
+    Value term = b.mul(gather_nd(b, table, b.unsqueeze(pixel, -1), 2), b.unsqueeze(weight, -1));
+    sum = sum != nullptr ? b.add(sum, term) : term;
+  }
+  return sum;
+}
+
+}  // namespace
+
+Value deformable_convolution(Builder& b, Value x, Value weights, Value bias, const Window& window,
+                             std::int64_t groups, const Deformation& deformation) {
+  window.check(x);
+  constexpr std::int64_t max_axes = 4;
+  if (window.rank() > max_axes) {
+    fail(ErrorKind::unsupported, "a deformable convolution may have at most {} spatial axes", max_axes);
+  }
+  Dims counts;
+  for (std::int64_t axis = 0; axis < window.rank(); ++axis)
+    counts.push_back(window.count(axis, x->dim(2 + axis)));
+  const Expr n = x->dim(0);
+  const Expr taps = product(window.sizes);
+  const Expr windows = product(counts);
+  const Expr sets = deformation.groups;
+
+  Value offsets = b.reshape(widen(b, deformation.offsets), {n, sets, taps, window.rank(), windows});
+  Values coordinates;
+  for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
+    Value regular = b.convert(regular_positions(b, window, counts, axis), offsets->dtype());
+    coordinates.push_back(b.add(select_index(b, offsets, 3, axis), regular));
+  }
+  Value table =
+      b.swap_axes(b.reshape(x, {n, sets, floor_div(x->dim(1), sets), product(spatial_dims(x))}), 2, 3);
+  Value samples = sample_linear(b, table, spatial_dims(x), coordinates);
+  if (deformation.mask != nullptr)
+    samples = b.mul(samples, b.reshape(deformation.mask, {n, sets, taps, windows, 1}));
+
+  const Expr depth = weights->dim(1) * taps;
+  Value columns = b.reshape(move_axis(b, b.convert(samples, x->dtype()), 4, 2), {n, groups, depth, windows});
+  Value result = b.matmul(b.reshape(weights, {groups, floor_div(weights->dim(0), groups), depth}), columns);
+  result = b.reshape(result, joined({n, weights->dim(0)}, counts));
+  return scale_and_shift(b, result, nullptr, along_axis(b, bias, 1, result->rank()));
+}
+
+}  // namespace gk::ops
