@@ -1,0 +1,162 @@
+// From a file to a compiled program.
+#include "api/c/program_handle.h"
+
+using namespace gk;
+using namespace gk::api;
+
+struct graphkiln_onnx_options {
+  onnx::ImportOptions import;
+  std::string external_data_path;
+};
+
+struct graphkiln_compile_options {
+  runtime::CompileOptions compile;
+  bool offload_copy = false;
+};
+
+struct graphkiln_target {
+  Target target;
+};
+
+namespace {
+
+template <class Options>
+Options or_default(const Options* options) {
+  return options != nullptr ? *options : Options{};
+}
+
+const std::vector<std::string>& onnx_operators() {
+  static const std::vector<std::string> names = onnx::operator_names();
+  return names;
+}
+
+}  // namespace
+
+graphkiln_status graphkiln_onnx_options_destroy(graphkiln_onnx_options_t handle) { return destroy(handle); }
+graphkiln_status graphkiln_compile_options_destroy(graphkiln_compile_options_t handle) {
+  return destroy(handle);
+}
+graphkiln_status graphkiln_target_destroy(graphkiln_target_t handle) { return destroy(handle); }
+graphkiln_status graphkiln_program_destroy(graphkiln_program_t handle) { return destroy(handle); }
+
+graphkiln_status graphkiln_onnx_options_create(graphkiln_onnx_options_t* out) {
+  return create(out, [] { return graphkiln_onnx_options{}; });
+}
+
+graphkiln_status graphkiln_onnx_options_set_input_parameter_shape(graphkiln_onnx_options_t options,
+                                                                  const char* name, const size_t* lengths,
+                                                                  size_t rank) {
+  return guard([&] { deref(options).import.input_dims[to_text(name)] = to_sizes(lengths, rank); });
+}
+
+graphkiln_status graphkiln_onnx_options_set_dyn_input_parameter_shape(
+    graphkiln_onnx_options_t options, const char* name, const_graphkiln_dynamic_dimensions_t dimensions) {
+  return guard([&] {
+    Ints hints;
+    for (const auto& dimension : deref(dimensions).items) hints.push_back(to_size(dimension.typical()));
+    deref(options).import.input_hints[to_text(name)] = hints;
+  });
+}
+
+graphkiln_status graphkiln_onnx_options_set_dim_param(graphkiln_onnx_options_t options, const char* name,
+                                                      size_t value) {
+  return guard([&] { deref(options).import.dim_params[to_text(name)] = to_size(value); });
+}
+
+graphkiln_status graphkiln_onnx_options_set_default_dim_value(graphkiln_onnx_options_t options,
+                                                              size_t value) {
+  return guard([&] { deref(options).import.default_dim = to_size(value); });
+}
+
+graphkiln_status graphkiln_onnx_options_set_external_data_path(graphkiln_onnx_options_t options,
+                                                               const char* folder) {
+  return guard([&] { deref(options).external_data_path = to_text(folder); });
+}
+
+graphkiln_status graphkiln_parse_onnx(graphkiln_program_t* out, const char* path,
+                                      const_graphkiln_onnx_options_t options) {
+  return create(out, [&] {
+    return graphkiln_program{Program::from_onnx_file(to_text(path), or_default(options).import)};
+  });
+}
+
+graphkiln_status graphkiln_parse_onnx_buffer(graphkiln_program_t* out, const void* data, size_t size,
+                                             const_graphkiln_onnx_options_t options) {
+  return create(out, [&] {
+    const graphkiln_onnx_options chosen = or_default(options);
+    const auto bytes = to_span(static_cast<const std::byte*>(data), size);
+    return graphkiln_program{Program::from_onnx_bytes(bytes, chosen.external_data_path, chosen.import)};
+  });
+}
+
+graphkiln_status graphkiln_get_onnx_operators_size(size_t* out) {
+  return answer(out, [] { return onnx_operators().size(); });
+}
+
+graphkiln_status graphkiln_get_onnx_operator_name_at_index(char** out, size_t index) {
+  return answer(out, [&] { return const_cast<char*>(item_at(onnx_operators(), index).c_str()); });
+}
+
+graphkiln_status graphkiln_quantize_with_samples(graphkiln_program_t program, graphkiln_shape_datatype_t half,
+                                                 const const_graphkiln_program_parameters_t* samples,
+                                                 size_t count) {
+  return guard([&] {
+    const DType type = to_dtype(half);
+    if (!is_half(type)) fail(ErrorKind::invalid_input, "expected half_type or bf16_type, but got {}", type);
+    const std::unique_lock lock(deref(program).mutex);
+    std::vector<std::vector<Tensor>> sets;
+    for (const auto* sample : to_span(samples, count)) {
+      std::vector<Tensor>& inputs = sets.emplace_back();
+      for (const auto* argument : order_inputs(*program, deref(sample)))
+        inputs.push_back(argument->on_host());
+    }
+    program->program.quantize(type, sets);
+  });
+}
+
+graphkiln_status graphkiln_quantize_fp16(graphkiln_program_t program) {
+  return graphkiln_quantize_with_samples(program, graphkiln_shape_half_type, nullptr, 0);
+}
+
+graphkiln_status graphkiln_quantize_bf16(graphkiln_program_t program) {
+  return graphkiln_quantize_with_samples(program, graphkiln_shape_bf16_type, nullptr, 0);
+}
+
+graphkiln_status graphkiln_target_create_for_architecture(graphkiln_target_t* out, const char* name,
+                                                          const char* architecture) {
+  const graphkiln_status status =
+      create(out, [&] { return graphkiln_target{get_target(to_text(name), to_text(architecture))}; });
+  return name != nullptr && !is_target_name(name) ? graphkiln_status_unknown_target : status;
+}
+
+graphkiln_status graphkiln_target_create(graphkiln_target_t* out, const char* name) {
+  return graphkiln_target_create_for_architecture(out, name, "");
+}
+
+graphkiln_status graphkiln_compile_options_create(graphkiln_compile_options_t* out) {
+  return create(out, [] { return graphkiln_compile_options{}; });
+}
+
+graphkiln_status graphkiln_compile_options_set_offload_copy(graphkiln_compile_options_t options, bool value) {
+  return guard([&] { deref(options).offload_copy = value; });
+}
+
+graphkiln_status graphkiln_compile_options_set_fast_math(graphkiln_compile_options_t options, bool value) {
+  return guard([&] { deref(options).compile.fast_math = value; });
+}
+
+graphkiln_status graphkiln_compile_options_set_exhaustive_tune_flag(graphkiln_compile_options_t options,
+                                                                    bool value) {
+  return guard([&] { deref(options).compile.exhaustive_tune = value; });
+}
+
+graphkiln_status graphkiln_program_compile(graphkiln_program_t program, const_graphkiln_target_t target,
+                                           const_graphkiln_compile_options_t options) {
+  return guard([&] {
+    const graphkiln_compile_options chosen = or_default(options);
+    const std::unique_lock lock(deref(program).mutex);
+    program->uses_device_buffers = false;
+    program->program.compile(deref(target).target, chosen.compile);
+    program->uses_device_buffers = !chosen.offload_copy && target->target.name == "gpu";
+  });
+}

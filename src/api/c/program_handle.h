@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+
+#include "api/c/handles.h"
+#include "api/program.h"
+
+struct graphkiln_program {
+  gk::api::Program program;
+  /// Whether borrowed inputs and all results are in device memory.
+  bool uses_device_buffers = false;
+  /// Runs and queries share it; compiling and quantizing hold it alone.
+  mutable std::shared_mutex mutex;
+};
+
+struct graphkiln_program_parameters {
+  std::map<std::string, graphkiln_argument> by_name;
+};
+
+namespace gk::api {
+
+/// The parameter that receives result `index` of a program that uses device buffers.
+inline std::string output_parameter_name(std::size_t index) { return format("main:#output_{}", index); }
+
+/// The arguments for the inputs of `handle`, in its order. Throws if one is unknown or missing.
+std::vector<const graphkiln_argument*> order_inputs(const graphkiln_program& handle,
+                                                    const graphkiln_program_parameters& parameters);
+
+}  // namespace gk::api

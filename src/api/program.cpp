@@ -1,0 +1,92 @@
+#include "api/program.h"
+
+#include "api/inputs.h"
+#include "api/stopwatch.h"
+#include "base/error.h"
+#include "passes/pipeline.h"
+#include "ref/interpreter.h"
+
+namespace gk::api {
+
+Program Program::from_onnx_file(const std::string& path, const onnx::ImportOptions& options) {
+  Stopwatch watch;
+  Program program(onnx::import_file(path, options));
+  program.timings_.import = watch.lap();
+  return program;
+}
+
+Program Program::from_onnx_bytes(std::span<const std::byte> bytes, const std::string& folder,
+                                 const onnx::ImportOptions& options) {
+  Stopwatch watch;
+  Program program(onnx::import_bytes(bytes, folder, options));
+  program.timings_.import = watch.lap();
+  return program;
+}
+
+void Program::optimize() {
+  if (optimized_) return;
+  Stopwatch watch;
+  passes::optimize(module_);
+  optimized_ = true;
+  timings_.passes += watch.lap();
+}
+
+void Program::quantize(DType half, const std::vector<std::vector<Tensor>>& samples) {
+  if (compiled_) fail(ErrorKind::invalid_input, "the program is already compiled: quantize it first");
+  for (const std::vector<Tensor>& sample : samples) check_inputs(module_, sample);
+  Stopwatch watch;
+  quantize_notes_ = passes::quantize_half(module_, half, samples);
+  optimized_ = true;
+  timings_.passes += watch.lap();
+}
+
+void Program::compile(const Target& target, const runtime::CompileOptions& options) {
+  compiled_ = false;
+  executable_.reset();
+  if (target.backend) {
+    optimize();
+    const bool uses_device = target.architecture.empty();
+    Stopwatch watch;
+    if (uses_device) target.backend->device();
+    timings_.device_open = watch.lap();
+    auto executable = std::make_unique<runtime::Executable>(module_.clone(), target.backend, options);
+    timings_.kernels = watch.lap();
+    if (uses_device) executable->load();
+    timings_.weight_load = watch.lap();
+    executable_ = std::move(executable);
+  }
+  compiled_ = true;
+}
+
+runtime::Device* Program::separate_device() const {
+  if (!executable_) return nullptr;
+  runtime::Device& device = executable_->target().device();
+  return device.is_host() ? nullptr : &device;
+}
+
+runtime::CompileReport Program::report() const {
+  runtime::CompileReport report = executable_ ? executable_->report() : runtime::CompileReport{};
+  report.notes.insert(report.notes.begin(), quantize_notes_.begin(), quantize_notes_.end());
+  return report;
+}
+
+std::vector<Tensor> Program::run(std::span<const Tensor> inputs) const {
+  if (!compiled_)
+    fail(ErrorKind::invalid_input, "the program is not compiled: compile it for a target first");
+  check_inputs(module_, inputs);
+  if (executable_) return executable_->run(inputs);
+  std::vector<Tensor> outputs = ref::run(module_, inputs);
+  // The interpreter may hand back an input, or a weight in a read-only mapping.
+  for (Tensor& output : outputs) output = output.clone();
+  return outputs;
+}
+
+std::vector<runtime::DeviceTensor> Program::run(std::span<const runtime::DeviceTensor> inputs) const {
+  GK_ASSERT(executable_);
+  check_inputs(module_, inputs);
+  std::vector<runtime::DeviceTensor> outputs = executable_->run(inputs);
+  executable_->finish();
+  return outputs;
+}
+
+}  // namespace gk::api

@@ -1,0 +1,64 @@
+// A model on its way from a file to results. The C interface and the command line are both written over it.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "api/target.h"
+#include "import/onnx/import.h"
+#include "runtime/executable.h"
+
+namespace gk::api {
+
+/// Where the time between a file and a runnable program went, in seconds.
+struct Timings {
+  double import = 0;
+  double passes = 0;
+  double kernels = 0;
+  double device_open = 0;
+  double weight_load = 0;
+};
+
+/// Const members may be called from many threads at once.
+class Program {
+ public:
+  static Program from_onnx_file(const std::string& path, const onnx::ImportOptions& options = {});
+  static Program from_onnx_bytes(std::span<const std::byte> bytes, const std::string& folder,
+                                 const onnx::ImportOptions& options = {});
+  Program() = default;
+  explicit Program(ir::Module module) : module_(std::move(module)) {}
+
+  /// The portable graph, as far as it has been transformed.
+  const ir::Module& module() const { return module_; }
+
+  void optimize();
+  /// Stores floats as `half` where that is safe. Ranges are measured on `samples`, if there are any.
+  void quantize(DType half, const std::vector<std::vector<Tensor>>& samples = {});
+  /// Leaves the program ready to run. `ref` takes the graph as it is, so that it can check the passes too.
+  void compile(const Target& target, const runtime::CompileOptions& options = {});
+
+  bool is_compiled() const { return compiled_; }
+  /// Null before compiling, and on `ref`.
+  runtime::Executable* executable() const { return executable_.get(); }
+  /// The device, if it has memory of its own.
+  runtime::Device* separate_device() const;
+  /// Its notes include those of quantizing.
+  runtime::CompileReport report() const;
+  const Timings& timings() const { return timings_; }
+
+  /// Each takes one input for each parameter, in order, and returns when the results are complete.
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+  std::vector<runtime::DeviceTensor> run(std::span<const runtime::DeviceTensor> inputs) const;
+
+ private:
+  ir::Module module_;
+  bool optimized_ = false;
+  bool compiled_ = false;
+  std::vector<std::string> quantize_notes_;
+  std::unique_ptr<runtime::Executable> executable_;
+  Timings timings_;
+};
+
+}  // namespace gk::api

@@ -1,0 +1,53 @@
+#include "api/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/format.h"
+
+namespace gk::api {
+
+Statistics statistics_of(const Tensor& tensor) {
+  Statistics result;
+  double count = 0;
+  double squares = 0;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    const double value = tensor.get(i);
+    if (!std::isfinite(value)) {
+      ++(std::isnan(value) ? result.nans : result.infinities);
+      continue;
+    }
+    result.min = count == 0 ? value : std::min(result.min, value);
+    result.max = count == 0 ? value : std::max(result.max, value);
+    // Welford's update, which does not cancel.
+    const double step = value - result.mean;
+    result.mean += step / ++count;
+    squares += step * (value - result.mean);
+  }
+  if (count > 0) result.deviation = std::sqrt(squares / count);
+  return result;
+}
+
+std::string to_string(const Statistics& statistics) {
+  std::string text = format("min {:.6g}, max {:.6g}, mean {:.6g}, stddev {:.6g}", statistics.min,
+                            statistics.max, statistics.mean, statistics.deviation);
+  if (statistics.infinities > 0) text += format(", {} inf", statistics.infinities);
+  if (statistics.nans > 0) text += format(", {} nan", statistics.nans);
+  return text;
+}
+
+std::string preview(const Tensor& tensor) {
+  constexpr std::int64_t kEnd = 5;
+  std::vector<std::string> items;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    if (i == kEnd && tensor.size() > 2 * kEnd) {
+      items.emplace_back("...");
+      i = tensor.size() - kEnd;
+    }
+    items.push_back(is_float(tensor.type()) ? format("{:.6g}", tensor.get(i))
+                                            : format("{}", tensor.get_int(i)));
+  }
+  return join(items);
+}
+
+}  // namespace gk::api

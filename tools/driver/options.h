@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "import/onnx/import.h"
+#include "runtime/target.h"
+
+namespace gk::driver {
+
+struct Tolerance {
+  std::optional<double> rms;
+  std::optional<double> absolute;
+  std::optional<double> relative;
+};
+
+/// What the command line asks for.
+struct Options {
+  std::string command;
+  std::string model;
+  onnx::ImportOptions import;
+
+  std::vector<std::string> fill0;
+  std::vector<std::string> fill1;
+
+  std::string target;  ///< Empty for the best one present.
+  std::string architecture;
+  std::optional<DType> half;
+  bool calibrate = false;
+  bool optimize = false;
+  runtime::CompileOptions compile;
+
+  bool print_text = false;
+  bool print_plan = false;
+  std::string output_file;
+
+  int iterations = 100;
+  bool detailed = false;
+  Tolerance tolerance;
+};
+
+/// Gives nothing if it has answered the request itself, as for --help. Throws invalid_input for bad usage.
+std::optional<Options> parse_command_line(int argc, const char* const* argv);
+
+}  // namespace gk::driver

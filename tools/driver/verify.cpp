@@ -1,0 +1,65 @@
+// Checks a compiled program against expected outputs, or against the reference on the graph as it was read.
+#include <algorithm>
+
+#include "api/stopwatch.h"
+#include "commands.h"
+#include "compare.h"
+#include "output.h"
+#include "overflow.h"
+#include "ref/interpreter.h"
+
+namespace gk::driver {
+namespace {
+
+bool uses_half(const ir::Module& module) {
+  const ir::Values values = module.sorted();
+  // Half weights that are widened at once lose nothing.
+  return std::any_of(values.begin(), values.end(),
+                     [](ir::Value value) { return is_half(value->dtype()) && !value->is(ir::Op::constant); });
+}
+
+bool verify_data_set(const api::Program& program, const ir::Module& original, DataSet set,
+                     const Tolerance& tolerance) {
+  api::Stopwatch watch;
+  const std::vector<Tensor> results = program.run(set.inputs);
+  print("{}: ran in {:.3f}ms; against {}\n", set.name, watch.lap() * 1e3,
+        set.expected.empty() ? "ref" : "its expected outputs");
+  std::fflush(stdout);
+  if (set.expected.empty()) {
+    for (const Tensor& output : ref::run(original, set.inputs))
+      set.expected.emplace(set.expected.size(), output);
+  }
+  bool agrees = true;
+  bool overflowed = false;
+  for (const auto& [position, want] : set.expected) {
+    const Comparison comparison = compare(results[position], want, tolerance);
+    print("  {} {}: {}\n", comparison.agrees ? "ok" : "MISMATCH", label(original.outputs()[position].name),
+          comparison.account);
+    agrees &= comparison.agrees;
+    overflowed |= comparison.overflowed;
+  }
+  if (overflowed) {
+    print("  Looking for the cause on ref, which is slow.\n");
+    std::fflush(stdout);
+    const std::string cause = explain_overflow(program.module(), set.inputs);
+    print("  {}\n", cause.empty() ? "On ref no node overflows or makes a NaN." : cause);
+  }
+  return agrees;
+}
+
+}  // namespace
+
+bool verify(Job& job) {
+  const ir::Module original = job.program().module().clone();
+  Tolerance tolerance = job.options().tolerance;
+  if (!tolerance.rms) tolerance.rms = job.options().half || uses_half(original) ? 1e-2 : 1e-3;
+  job.compile();
+  bool agrees = true;
+  for (std::size_t index = 0; index < job.data_set_count(); ++index) {
+    agrees &= verify_data_set(job.program(), original, job.data_set(index), tolerance);
+  }
+  if (agrees) print("Verification passed\n");
+  return agrees;
+}
+
+}  // namespace gk::driver
