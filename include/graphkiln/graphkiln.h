@@ -184,6 +184,10 @@ graphkiln_status graphkiln_onnx_options_set_dyn_input_parameter_shape(
 /* Pins a dimension by its name in the model. */
 graphkiln_status graphkiln_onnx_options_set_dim_param(graphkiln_onnx_options_t options, const char* name,
                                                       size_t value);
+/* The length of an input that is a sequence, whose elements become the parameters "name[0]", "name[1]" and so
+ * on; or -1 for an optional input that is left empty. */
+graphkiln_status graphkiln_onnx_options_set_input_length(graphkiln_onnx_options_t options, const char* name,
+                                                         int64_t length);
 /* Pins every dimension that is still open. */
 graphkiln_status graphkiln_onnx_options_set_default_dim_value(graphkiln_onnx_options_t options, size_t value);
 /* The folder of the side files of a model in memory. */

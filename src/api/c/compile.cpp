@@ -63,6 +63,11 @@ graphkiln_status graphkiln_onnx_options_set_dim_param(graphkiln_onnx_options_t o
   return guard([&] { deref(options).import.dim_params[to_text(name)] = to_size(value); });
 }
 
+graphkiln_status graphkiln_onnx_options_set_input_length(graphkiln_onnx_options_t options, const char* name,
+                                                         int64_t length) {
+  return guard([&] { deref(options).import.input_lengths[to_text(name)] = length; });
+}
+
 graphkiln_status graphkiln_onnx_options_set_default_dim_value(graphkiln_onnx_options_t options,
                                                               size_t value) {
   return guard([&] { deref(options).import.default_dim = to_size(value); });

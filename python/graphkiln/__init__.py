@@ -1,0 +1,70 @@
+"""Compiles ONNX models and runs them on a GPU or the CPU.
+
+    program = graphkiln.parse_onnx("model.onnx")
+    program.compile(graphkiln.get_target("gpu"))
+    outputs = [numpy.array(x) for x in program.run({"image": image})]
+
+The names follow MIGraphX's. Importing the package loads no library, not even NumPy, whose BLAS starts
+threads, so a process may fork after it.
+"""
+
+from ._argument import (
+    allocate_gpu,
+    argument,
+    argument_from_pointer,
+    create_argument,
+    fill_argument,
+    from_gpu,
+    generate_argument,
+    gpu_sync,
+    to_gpu,
+)
+from ._errors import (
+    CompileWarning,
+    DeviceError,
+    Error,
+    FileError,
+    InternalError,
+    InvalidInputError,
+    InvalidModelError,
+    OutOfMemoryError,
+    UnavailableError,
+    UnsupportedError,
+)
+from ._onnx import get_onnx_operators, parse_onnx, parse_onnx_buffer
+from ._program import CompileReport, get_target, program, quantize_bf16, quantize_fp16, target
+from ._shape import shape
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CompileReport",
+    "CompileWarning",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "InternalError",
+    "InvalidInputError",
+    "InvalidModelError",
+    "OutOfMemoryError",
+    "UnavailableError",
+    "UnsupportedError",
+    "allocate_gpu",
+    "argument",
+    "argument_from_pointer",
+    "create_argument",
+    "fill_argument",
+    "from_gpu",
+    "generate_argument",
+    "get_onnx_operators",
+    "get_target",
+    "gpu_sync",
+    "parse_onnx",
+    "parse_onnx_buffer",
+    "program",
+    "quantize_bf16",
+    "quantize_fp16",
+    "shape",
+    "target",
+    "to_gpu",
+]

@@ -1,0 +1,15 @@
+"""The `graphkiln` command of an installed package."""
+
+import os
+import sys
+
+from ._native import built_file
+
+
+def main() -> None:
+    driver = built_file("bin/graphkiln")
+    os.execv(driver, [driver, *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

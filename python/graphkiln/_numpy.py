@@ -1,0 +1,73 @@
+"""Everything that needs NumPy. It is imported on first use, since importing NumPy starts threads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidInputError
+from ._shape import NUMPY_NAMES, TYPES_BY_NAME, shape
+
+Array = NDArray[Any]
+
+
+def dtype_of(s: shape) -> np.dtype[Any]:
+    name = NUMPY_NAMES[s.type()]
+    if hasattr(np, name) or name == "bool":
+        return np.dtype(name)
+    import ml_dtypes
+
+    extension: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(extension)
+
+
+def to_dense(data: object) -> tuple[Array, shape]:
+    """A dense, aligned array in the machine's byte order. It is `data` itself if that is one."""
+    try:
+        array = np.asarray(data)
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(f"expected an array, but got a {type(data).__name__}: {error}") from error
+    kind = TYPES_BY_NAME.get(array.dtype.name)
+    if kind is None:
+        raise InvalidInputError(
+            f"expected an array of numbers, but got a {type(data).__name__} of {array.dtype}"
+        )
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"]), shape(kind, array.shape)
+
+
+def from_values(s: shape, values: object) -> Array:
+    """From one value for each element, or one for all."""
+    array = np.array(values, dtype_of(s))
+    if array.ndim == 0:
+        return np.full(s.lens(), array)
+    if array.size != s.elements():
+        raise InvalidInputError(f"expected {s.elements()} values for {s}, but got {array.size}")
+    return array.reshape(s.lens())
+
+
+class _Bytes:
+    """Shows NumPy a range of memory, and keeps its owner alive."""
+
+    def __init__(self, address: int, size: int, owner: object, read_only: bool) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (size,),
+            "data": (address, read_only),
+        }
+
+
+def view(s: shape, address: int, owner: object, read_only: bool) -> Array:
+    if s.elements() == 0:
+        return np.empty(s.lens(), dtype_of(s))
+    memory = np.asarray(_Bytes(address, s.bytes(), owner, read_only))
+    return np.ndarray(
+        s.lens(), dtype_of(s), memory, strides=[stride * s.type_size() for stride in s.strides()]
+    )
+
+
+def convert(array: Array, dtype: Any, copy: bool | None) -> Array:
+    return np.array(array, dtype) if copy else np.asarray(array, dtype)

@@ -1,0 +1,97 @@
+"""Reading ONNX models."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from ctypes import c_char_p, c_int64, c_size_t
+
+from . import _native
+from ._errors import InvalidInputError
+from ._native import Handle
+from ._program import program
+from ._shape import dimensions_to_native, dynamic_dimension
+
+Path = str | bytes | os.PathLike[str]
+
+
+def _encode_path(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InvalidInputError(
+            "expected a path, but got a NUL byte: for a model's bytes, use parse_onnx_buffer"
+        )
+    return encoded
+
+
+def _options(
+    default_dim_value: int,
+    dim_params: Mapping[str, int | dynamic_dimension] | None,
+    map_input_dims: Mapping[str, Iterable[int]] | None,
+    map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None,
+    input_lengths: Mapping[str, int] | None,
+) -> Handle:
+    options = _native.new("onnx_options")
+
+    def put(setting: str, name: str, *value: object) -> None:
+        _native.call(f"onnx_options_set_{setting}", options, _native.encode(name), *value)
+
+    _native.call("onnx_options_set_default_dim_value", options, c_size_t(_native.to_size(default_dim_value)))
+    for name, size in (dim_params or {}).items():
+        dimension = size if isinstance(size, dynamic_dimension) else dynamic_dimension(size, size)
+        if dimension.is_fixed():
+            put("dim_param", name, c_size_t(dimension.max))
+    for name, lens in (map_input_dims or {}).items():
+        put("input_parameter_shape", name, *_native.size_array(lens))
+    for name, dimensions in (map_dyn_input_dims or {}).items():
+        put("dyn_input_parameter_shape", name, dimensions_to_native(dimensions))
+    for name, length in (input_lengths or {}).items():
+        put("input_length", name, c_int64(length))
+    return options
+
+
+def parse_onnx(
+    filename: Path,
+    default_dim_value: int = 0,
+    *,
+    dim_params: Mapping[str, int | dynamic_dimension] | None = None,
+    map_input_dims: Mapping[str, Iterable[int]] | None = None,
+    map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None = None,
+    input_lengths: Mapping[str, int] | None = None,
+) -> program:
+    """Reads a model. A dimension that it leaves open stays open, unless it is pinned here.
+
+    Args:
+        filename: The model. Its side files are found beside it.
+        default_dim_value: Pins every dimension that is still open.
+        dim_params: Pins dimensions by their names in the model.
+        map_input_dims: Pins all dimensions of inputs.
+        map_dyn_input_dims: Gives typical dimensions of inputs, to tune for. Other sizes still run.
+        input_lengths: The lengths of inputs that are sequences, whose elements become the parameters
+            "name[0]", "name[1]" and so on; or -1 for an optional input that is left empty.
+    """
+    options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
+    return program(Handle("program", "parse_onnx", _encode_path(filename), options))
+
+
+def parse_onnx_buffer(
+    buffer: bytes,
+    default_dim_value: int = 0,
+    *,
+    dim_params: Mapping[str, int | dynamic_dimension] | None = None,
+    map_input_dims: Mapping[str, Iterable[int]] | None = None,
+    map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None = None,
+    input_lengths: Mapping[str, int] | None = None,
+    external_data_path: Path = "",
+) -> program:
+    """As `parse_onnx`, from a model's bytes, with its side files in the folder `external_data_path`."""
+    options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
+    _native.call("onnx_options_set_external_data_path", options, _encode_path(external_data_path))
+    data = buffer if isinstance(buffer, bytes) else bytes(memoryview(buffer))
+    return program(Handle("program", "parse_onnx_buffer", data, c_size_t(len(data)), options))
+
+
+def get_onnx_operators() -> list[str]:
+    count = _native.ask(c_size_t, "get_onnx_operators_size")
+    names = (_native.ask(c_char_p, "get_onnx_operator_name_at_index", c_size_t(i)) for i in range(count))
+    return [_native.decode(name) for name in names]

@@ -1,0 +1,170 @@
+"""Programs and the targets that they compile for."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from ctypes import c_bool, c_char_p, c_size_t
+from dataclasses import dataclass
+
+from . import _native
+from ._argument import argument, arguments_from_native, as_argument
+from ._errors import CompileWarning, InvalidInputError, UnsupportedError
+from ._native import Handle
+from ._shape import TYPES_BY_NAME, shape, shape_from_native
+
+
+class target:
+    """Where a program runs. See `get_target`."""
+
+    def __init__(self, name: str, arch: str = "") -> None:
+        self.name = name
+        self._handle = Handle(
+            "target", "target_create_for_architecture", _native.encode(name), _native.encode(arch)
+        )
+
+    def __repr__(self) -> str:
+        return f"target({self.name!r})"
+
+
+def get_target(name: str, arch: str = "") -> target:
+    """The target "gpu", "cpu" or "ref". Raises UnavailableError, saying what is missing, if it cannot run.
+
+    With a GPU architecture such as "sm_90a", compiling needs no device.
+    """
+    return target(name, arch)
+
+
+@dataclass(frozen=True)
+class CompileReport:
+    kernels: int
+    """In a run."""
+    kernels_compiled: int
+    """Distinct sources given to a device compiler."""
+    kernels_cached: int
+    """Distinct sources found in the cache."""
+    notes: list[str]
+    """Every fallback to the host, to a slow path or to a wider type."""
+    seconds: dict[str, float]
+    """For "import", "passes", "kernels", "device_open" and "weight_load"."""
+
+
+class _Parameters:
+    """Named arguments, kept alive beside the handle that borrows their memory."""
+
+    def __init__(self, values: Mapping[str, object]) -> None:
+        if not isinstance(values, Mapping):
+            raise InvalidInputError(
+                f"expected a dict from input names to arrays, but got a {type(values).__name__}"
+            )
+        self.handle = _native.new("program_parameters")
+        self.arguments: list[argument] = []
+        for name, value in values.items():
+            try:
+                self.arguments.append(as_argument(value))
+            except InvalidInputError as error:
+                raise InvalidInputError(f"input {name!r}: {error}") from None
+            _native.call(
+                "program_parameters_add", self.handle, _native.encode(name), self.arguments[-1]._handle
+            )
+
+
+class program:
+    """A model. Get one from `parse_onnx`. Many threads may run it at once."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    def compile(
+        self, t: target, offload_copy: bool = True, fast_math: bool = True, exhaustive_tune: bool = False
+    ) -> None:
+        """Compiles once for every input shape. Each note of the compile report is raised as a CompileWarning.
+
+        Without `offload_copy`, the results of a `gpu` program stay on the device.
+        """
+        if not isinstance(t, target):
+            raise InvalidInputError(f'expected a target such as get_target("cpu"), but got {t!r}')
+        options = _native.new("compile_options")
+        _native.call("compile_options_set_offload_copy", options, c_bool(offload_copy))
+        _native.call("compile_options_set_fast_math", options, c_bool(fast_math))
+        _native.call("compile_options_set_exhaustive_tune_flag", options, c_bool(exhaustive_tune))
+        _native.call("program_compile", self._handle, t._handle, options)
+        for note in self.get_compile_report().notes:
+            warnings.warn(note, CompileWarning, stacklevel=2)
+
+    def run(self, params: Mapping[str, object]) -> list[argument]:
+        """Runs on arrays or arguments by name, and returns when the results are complete."""
+        parameters = _Parameters(params)
+        return arguments_from_native(Handle("arguments", "program_run", self._handle, parameters.handle))
+
+    def is_compiled(self) -> bool:
+        return _native.ask_flag("program_is_compiled", self._handle)
+
+    def get_compile_report(self) -> CompileReport:
+        return CompileReport(**json.loads(_native.ask_text("program_get_compile_report", self._handle)))
+
+    def get_parameter_names(self) -> list[str]:
+        return list(self.get_parameter_shapes())
+
+    def get_parameter_shapes(self) -> dict[str, shape]:
+        """In the model's order. A program that uses device buffers also lists "main:#output_N"."""
+        shapes = Handle("program_parameter_shapes", "program_get_parameter_shapes", self._handle)
+        names = (c_char_p * _native.ask(c_size_t, "program_parameter_shapes_size", shapes))()
+        _native.call("program_parameter_shapes_names", names, shapes)
+        return {
+            _native.decode(name): shape_from_native(
+                _native.borrow("program_parameter_shapes_get", shapes, name)
+            )
+            for name in names
+        }
+
+    def get_output_shapes(self) -> list[shape]:
+        return [shape_from_native(s) for s in Handle("shapes", "program_get_output_shapes", self._handle)]
+
+    def get_output_names(self) -> list[str]:
+        count = len(self.get_output_shapes())
+        return [_native.ask_text("program_get_output_name", self._handle, c_size_t(i)) for i in range(count)]
+
+    def generate_inputs(self, seed: int = 0) -> dict[str, argument]:
+        """Inputs that the model accepts: typical sizes, indices in range, masks of ones."""
+        inputs = arguments_from_native(
+            Handle("arguments", "program_generate_inputs", self._handle, c_size_t(seed))
+        )
+        return dict(zip(self.get_parameter_names(), inputs, strict=False))
+
+    def print(self) -> None:
+        print(self)
+
+    def __repr__(self) -> str:
+        return _native.ask_text("program_to_text", self._handle)
+
+
+def _quantize(
+    prog: program, half: str, ins_names: Iterable[str], samples: Iterable[Mapping[str, object]]
+) -> None:
+    if list(ins_names) != ["all"]:
+        raise UnsupportedError(
+            "half precision is chosen for each tensor, not for each operator: leave out ins_names, "
+            "and pass samples= if a tensor overflows"
+        )
+    sets = [_Parameters(sample) for sample in ([samples] if isinstance(samples, Mapping) else samples)]
+    handles = _native.handle_array([parameters.handle for parameters in sets])
+    _native.call("quantize_with_samples", prog._handle, int(TYPES_BY_NAME[half]), *handles)
+
+
+def quantize_fp16(
+    prog: program, ins_names: Iterable[str] = ("all",), *, samples: Iterable[Mapping[str, object]] = ()
+) -> None:
+    """Stores tensors in fp16 where that is safe. Arithmetic stays fp32; inputs and outputs keep their types.
+
+    Ranges are measured on `samples`, if there are any, and what would overflow stays wide.
+    """
+    _quantize(prog, "half", ins_names, samples)
+
+
+def quantize_bf16(
+    prog: program, ins_names: Iterable[str] = ("all",), *, samples: Iterable[Mapping[str, object]] = ()
+) -> None:
+    """As `quantize_fp16`, in bf16."""
+    _quantize(prog, "bf16", ins_names, samples)

@@ -1,0 +1,212 @@
+"""Element types and shapes."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterable, Sequence
+from ctypes import POINTER, byref, c_int, c_size_t, c_void_p
+from dataclasses import dataclass
+
+from . import _native
+from ._errors import InvalidInputError
+from ._native import Handle
+
+# In the order of graphkiln_shape_datatype_t: the name here, the name in NumPy or ml_dtypes, and the size.
+_TYPES = [
+    ("bool", "bool", 1),
+    ("half", "float16", 2),
+    ("float", "float32", 4),
+    ("double", "float64", 8),
+    ("uint8", "uint8", 1),
+    ("int8", "int8", 1),
+    ("uint16", "uint16", 2),
+    ("int16", "int16", 2),
+    ("int32", "int32", 4),
+    ("int64", "int64", 8),
+    ("uint32", "uint32", 4),
+    ("uint64", "uint64", 8),
+    ("fp8e4m3fnuz", "float8_e4m3fnuz", 1),
+    ("fp8e4m3fn", "float8_e4m3fn", 1),
+    ("fp8e5m2", "float8_e5m2", 1),
+    ("bf16", "bfloat16", 2),
+    ("fp8e5m2fnuz", "float8_e5m2fnuz", 1),
+    ("fp8e8m0", "float8_e8m0fnu", 1),
+    ("fp4e2m1", "float4_e2m1fn", 1),
+    ("int4", "int4", 1),
+    ("uint4", "uint4", 1),
+    ("int2", "int2", 1),
+    ("uint2", "uint2", 1),
+]
+_FIRST_TYPE = 2
+
+type_t = enum.IntEnum("type_t", [f"{name}_type" for name, _, _ in _TYPES], start=_FIRST_TYPE)  # type: ignore[misc]
+
+NUMPY_NAMES = {kind: numpy_name for kind, (_, numpy_name, _) in zip(type_t, _TYPES, strict=True)}
+TYPES_BY_NAME = {
+    alias: kind
+    for kind, (name, numpy_name, _) in zip(type_t, _TYPES, strict=True)
+    for alias in (name, numpy_name, kind.name)
+}
+
+
+@dataclass(frozen=True, init=False)
+class dynamic_dimension:
+    """The sizes that a dimension may take, and the typical ones."""
+
+    min: int
+    max: int
+    optimals: frozenset[int]
+
+    def __init__(self, min: int = 0, max: int = 0, optimals: Iterable[int] = ()) -> None:
+        if _native.to_size(min) > _native.to_size(max):
+            raise InvalidInputError(f"a dimension's minimum, {min}, is above its maximum, {max}")
+        self.__dict__.update(min=min, max=max, optimals=frozenset(optimals))
+
+    def is_fixed(self) -> bool:
+        return self.min == self.max
+
+
+def typical_size(dimension: dynamic_dimension) -> int:
+    return max(dimension.optimals, default=dimension.max)
+
+
+def dimensions_to_native(dimensions: Iterable[dynamic_dimension]) -> Handle:
+    handles = [
+        Handle(
+            "dynamic_dimension",
+            "dynamic_dimension_create_min_max_optimals",
+            c_size_t(dimension.min),
+            c_size_t(dimension.max),
+            _native.new("optimals", *_native.size_array(dimension.optimals)),
+        )
+        for dimension in dimensions
+    ]
+    return _native.new("dynamic_dimensions", *_native.handle_array(handles))
+
+
+def _dense_strides(lens: Sequence[int]) -> list[int]:
+    return [math.prod(lens[axis + 1 :]) for axis in range(len(lens))]
+
+
+_Type = type_t
+_Dimension = dynamic_dimension
+
+
+class shape:
+    """An element type with lengths and strides, as `shape(type="float", lens=[1, 3])`.
+
+    The lengths of a dynamic shape are typical ones, at which its model is legal.
+    """
+
+    type_t = _Type
+    dynamic_dimension = _Dimension
+
+    def __init__(
+        self,
+        type: str | _Type = "float",
+        lens: Iterable[int] = (),
+        strides: Iterable[int] | None = None,
+        dyn_dims: Iterable[_Dimension] = (),
+    ) -> None:
+        kind = type if isinstance(type, _Type) else TYPES_BY_NAME.get(type)
+        if kind is None:
+            raise InvalidInputError(f"{type!r} is no element type: expected one such as 'float' or 'int64'")
+        self._type = kind
+        self._dyn_dims = list(dyn_dims)
+        self._lens = [typical_size(d) for d in self._dyn_dims] or [_native.to_size(size) for size in lens]
+        self._strides = _dense_strides(self._lens) if strides is None else list(map(_native.to_size, strides))
+        if len(self._strides) != len(self._lens):
+            raise InvalidInputError(f"expected {len(self._lens)} strides, but got {len(self._strides)}")
+
+    def type(self) -> _Type:
+        return self._type
+
+    def type_string(self) -> str:
+        return self._type.name
+
+    def type_size(self) -> int:
+        return _TYPES[self._type - _FIRST_TYPE][2]
+
+    def lens(self) -> list[int]:
+        return list(self._lens)
+
+    def strides(self) -> list[int]:
+        """In elements."""
+        return list(self._strides)
+
+    def dyn_dims(self) -> list[_Dimension]:
+        return list(self._dyn_dims)
+
+    def ndim(self) -> int:
+        return len(self._lens)
+
+    def elements(self) -> int:
+        return math.prod(self._lens)
+
+    def bytes(self) -> int:
+        """From the first element to the end of the last."""
+        last = sum((size - 1) * stride for size, stride in self._long_axes())
+        return (last + 1) * self.type_size() if self.elements() else 0
+
+    def packed(self) -> bool:
+        return not self.broadcasted() and self.bytes() == self.elements() * self.type_size()
+
+    def transposed(self) -> bool:
+        strides = [stride for _, stride in self._long_axes() if stride]
+        return strides != sorted(strides, reverse=True)
+
+    def broadcasted(self) -> bool:
+        return self.elements() > 0 and any(stride == 0 for _, stride in self._long_axes())
+
+    def standard(self) -> bool:
+        return self.packed() and not self.transposed()
+
+    def scalar(self) -> bool:
+        return not any(self._strides)
+
+    def dynamic(self) -> bool:
+        return bool(self._dyn_dims)
+
+    def _long_axes(self) -> list[tuple[int, int]]:
+        return [(size, stride) for size, stride in zip(self._lens, self._strides, strict=True) if size > 1]
+
+    def _key(self) -> tuple[object, ...]:
+        return self._type, tuple(self._lens), tuple(self._strides), tuple(self._dyn_dims)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, shape) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        lens, strides = (", ".join(map(str, sizes)) for sizes in (self._lens, self._strides))
+        return f"{self.type_string()}, {{{lens}}}, {{{strides}}}" + (" (dynamic)" if self.dynamic() else "")
+
+
+def shape_to_native(s: shape) -> Handle:
+    """At its typical lengths, if it is dynamic."""
+    lens, strides = _native.size_array(s.lens()), _native.size_array(s.strides())
+    return Handle("shape", "shape_create_with_strides", int(s.type()), *lens, *strides)
+
+
+def _sizes(name: str, handle: c_void_p) -> list[int]:
+    sizes, count = POINTER(c_size_t)(), c_size_t()
+    _native.call(name, byref(sizes), byref(count), handle)
+    return list(sizes[: count.value])
+
+
+def _dimension_from_native(handle: c_void_p, typical: int) -> dynamic_dimension:
+    low, high = c_size_t(), c_size_t()
+    _native.call("dynamic_dimension_range", byref(low), byref(high), handle)
+    return dynamic_dimension(low.value, high.value, [typical] if low.value != high.value else [])
+
+
+def shape_from_native(handle: c_void_p) -> shape:
+    kind = type_t(_native.ask(c_int, "shape_type", handle))
+    lens = _sizes("shape_lengths", handle)
+    if not _native.ask_flag("shape_dynamic", handle):
+        return shape(kind, lens, _sizes("shape_strides", handle))
+    dimensions = Handle("dynamic_dimensions", "shape_dyn_dims", handle)
+    return shape(kind, dyn_dims=map(_dimension_from_native, dimensions, lens))
