@@ -51,7 +51,7 @@ def figure(label: str, output: str) -> float:
 
 
 def check(driver: Driver) -> dict[str, float]:
-    """The error, and the time from the file to the first result, less opening the device and loading weights."""
+    """The error, and the time from file to first result, less opening the device and loading weights."""
     output = driver("verify")
     return {
         "error": figure("relative RMS error", output),

@@ -71,7 +71,7 @@ def llama2_7b(length: int, past: int) -> Workload:
 
     def call(m: nn.Module, ids: Tensor, mask: Tensor, positions: Tensor, *flat: Tensor) -> tuple[Tensor, ...]:
         cache = DynamicCache(config=config)
-        for layer, keys, values in zip(cache.layers, flat[0::2], flat[1::2]):
+        for layer, keys, values in zip(cache.layers, flat[0::2], flat[1::2], strict=True):
             layer.lazy_initialization(keys, values)
             layer.keys, layer.values = keys, values
         logits = m(ids, mask, positions, past_key_values=cache, use_cache=True).logits

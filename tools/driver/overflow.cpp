@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/statistics.h"
+#include "api/stopwatch.h"
 #include "ir/print.h"
 #include "output.h"
 #include "ref/interpreter.h"
@@ -16,7 +17,6 @@ class Watcher {
   explicit Watcher(const ir::Module& module) : values_(module.id_limit()) {}
 
   void see(const ir::Instruction& instruction, const Tensor& result) {
-    if (!overflow_.empty()) return;
     const api::Statistics statistics =
         is_float(result.type()) ? api::statistics_of(result) : api::Statistics{};
     ir::bind_dims(instruction.dims(), result.shape(), sizes_);
@@ -27,6 +27,7 @@ class Watcher {
     }
   }
 
+  bool found_overflow() const { return !overflow_.empty(); }
   /// An overflow of half precision comes first: the infinities of a mask, say, are meant.
   const std::string& finding() const { return overflow_.empty() ? first_nan_ : overflow_; }
 
@@ -78,12 +79,21 @@ class Watcher {
 
 }  // namespace
 
-std::string explain_overflow(const ir::Module& module, std::span<const Tensor> inputs) {
+std::string explain_overflow(const ir::Module& module, std::span<const Tensor> inputs, double seconds) {
+  struct Stop : std::exception {};
   Watcher watcher(module);
-  ref::run(module, inputs, {}, [&](const ir::Instruction& instruction, const Tensor& result) {
-    watcher.see(instruction, result);
-  });
-  return watcher.finding();
+  api::Stopwatch watch;
+  std::string otherwise = "On ref no node overflows or makes a NaN.";
+  try {
+    ref::run(module, inputs, {}, [&](const ir::Instruction& instruction, const Tensor& result) {
+      watcher.see(instruction, result);
+      seconds -= watch.lap();
+      if (watcher.found_overflow() || seconds < 0) throw Stop();
+    });
+  } catch (const Stop&) {
+    otherwise = "The search for the cause was cut short; verify --ref takes it to the end.";
+  }
+  return watcher.finding().empty() ? otherwise : watcher.finding();
 }
 
 }  // namespace gk::driver

@@ -1,5 +1,6 @@
 // Checks a compiled program against expected outputs, or against the reference on the graph as it was read.
 #include <algorithm>
+#include <cmath>
 
 #include "api/stopwatch.h"
 #include "commands.h"
@@ -10,6 +11,9 @@
 
 namespace gk::driver {
 namespace {
+
+/// The search for an overflow runs on the reference, which takes hours over a large model.
+constexpr double kSearchSeconds = 10;
 
 bool uses_half(const ir::Module& module) {
   const ir::Values values = module.sorted();
@@ -39,10 +43,9 @@ bool verify_data_set(const api::Program& program, const ir::Module& original, Da
     overflowed |= comparison.overflowed;
   }
   if (overflowed) {
-    print("  Looking for the cause on ref, which is slow.\n");
     std::fflush(stdout);
-    const std::string cause = explain_overflow(program.module(), set.inputs);
-    print("  {}\n", cause.empty() ? "On ref no node overflows or makes a NaN." : cause);
+    const double seconds = program.executable() != nullptr ? kSearchSeconds : HUGE_VAL;
+    print("  {}\n", explain_overflow(program.module(), set.inputs, seconds));
   }
   return agrees;
 }

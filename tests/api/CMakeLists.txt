@@ -1,0 +1,1 @@
+gk_test(api LINKS gk_api graphkiln_c)
