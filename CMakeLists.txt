@@ -28,6 +28,8 @@ foreach(folder src/targets/cpu src/targets/gpu src/targets/cuda src/api tools/dr
   endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(GRAPHKILN_TESTS)
   enable_testing()
   add_subdirectory(tests)
