@@ -14,6 +14,7 @@ endforeach()
 # libgraphkiln.so exports the C interface and nothing else.
 file(GLOB c_sources CONFIGURE_DEPENDS c/*.cpp)
 add_library(graphkiln_c SHARED ${c_sources})
+add_library(graphkiln::graphkiln ALIAS graphkiln_c)
 set_target_properties(graphkiln_c PROPERTIES OUTPUT_NAME graphkiln)
 set_source_files_properties(c/status.cpp PROPERTIES COMPILE_DEFINITIONS GRAPHKILN_VERSION="${PROJECT_VERSION}")
 target_include_directories(graphkiln_c PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -3,6 +3,8 @@
 
 #include <array>
 
+#include "negate_model.h"
+
 namespace {
 
 using testing::ElementsAre;
@@ -47,14 +49,9 @@ TEST(CInterface, ShapesKnowTheirLayout) {
 }
 
 TEST(CInterface, RunsOnBorrowedBuffersWithDefaultOptions) {
-  // y = Neg(x) for x: float[2], at opset 18.
-  static constexpr char kModel[] =
-      "\x08\x09\x3a\x32\x0a\x0b\x0a\x01x\x12\x01y\x22\x03Neg\x12\x01g"
-      "\x5a\x0f\x0a\x01x\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x02"
-      "\x62\x0f\x0a\x01y\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x02\x42\x02\x10\x12";
   graphkiln_program_t program = nullptr;
   graphkiln_target_t target = nullptr;
-  ASSERT_OK(graphkiln_parse_onnx_buffer(&program, kModel, sizeof kModel - 1, nullptr));
+  ASSERT_OK(graphkiln_parse_onnx_buffer(&program, kNegateModel.data(), kNegateModel.size(), nullptr));
   ASSERT_OK(graphkiln_target_create(&target, "cpu"));
   ASSERT_OK(graphkiln_program_compile(program, target, nullptr));
   graphkiln_target_destroy(target);

@@ -1,0 +1,50 @@
+// The C++ interface, under MIGraphX's names.
+#include <gmock/gmock.h>
+
+#include <migraphx/migraphx.hpp>
+
+#include "negate_model.h"
+
+namespace {
+
+using testing::ElementsAre;
+
+migraphx::program negate() { return migraphx::parse_onnx_buffer(std::string(kNegateModel)); }
+
+TEST(CppInterface, ResultsOutliveTheirListAndProgram) {
+  std::vector<float> x{1, -4};
+  migraphx::argument y;
+  {
+    const migraphx::program program = negate();
+    migraphx::quantize_fp16(program);
+    program.compile(migraphx::target("ref"));
+    y = program.eval({{"x", migraphx::argument(program.get_parameter_shapes()["x"], x.data())}}).front();
+    EXPECT_EQ(program.get_output_shapes()[0], y.get_shape());
+    EXPECT_EQ(program.get_output_name(0), "y");
+  }
+  EXPECT_EQ(y.get_shape(), migraphx::shape(migraphx_shape_float_type, {2}));
+  EXPECT_THAT(y.as_vector<float>(), ElementsAre(-1, 4));
+}
+
+TEST(CppInterface, DynamicShapesHaveTypicalLengths) {
+  const migraphx::dynamic_dimensions dimensions{migraphx::dynamic_dimension(1, 8, {4}),
+                                                migraphx::dynamic_dimension(3, 3)};
+  const migraphx::shape shape(migraphx_shape_int64_type, dimensions);
+  EXPECT_TRUE(shape.dynamic());
+  EXPECT_EQ(shape.dyn_dims(), dimensions);
+  EXPECT_THAT(shape.lengths(), ElementsAre(4, 3));
+}
+
+TEST(CppInterface, ErrorsCarryTheirStatus) {
+  const migraphx::program program = negate();
+  program.compile(migraphx::target("cpu"));
+  try {
+    program.eval({{"x", migraphx::argument(migraphx::shape(migraphx_shape_float_type, {2, 3}))}});
+    FAIL() << "a wrong shape was accepted";
+  } catch (const migraphx::error& error) {
+    EXPECT_EQ(error.status(), migraphx_status_bad_param);
+    EXPECT_THAT(error.what(), testing::HasSubstr("{2, 3}"));
+  }
+}
+
+}  // namespace
