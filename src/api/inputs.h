@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "runtime/executable.h"
 
 namespace gk::api {

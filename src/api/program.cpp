@@ -74,11 +74,7 @@ std::vector<Tensor> Program::run(std::span<const Tensor> inputs) const {
   if (!compiled_)
     fail(ErrorKind::invalid_input, "the program is not compiled: compile it for a target first");
   check_inputs(module_, inputs);
-  if (executable_) return executable_->run(inputs);
-  std::vector<Tensor> outputs = ref::run(module_, inputs);
-  // The interpreter may hand back an input, or a weight in a read-only mapping.
-  for (Tensor& output : outputs) output = output.clone();
-  return outputs;
+  return executable_ ? executable_->run(inputs) : ref::run(module_, inputs);
 }
 
 std::vector<runtime::DeviceTensor> Program::run(std::span<const runtime::DeviceTensor> inputs) const {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/error.h"
 #include "runtime/target.h"
 
 namespace gk::api {

@@ -42,7 +42,7 @@ constexpr Command kCommands[] = {
 void add_model_flags(CLI::App& app, Options& options, RawFlags& raw) {
   app.add_option("MODEL", options.model, "An ONNX file, or a folder with model.onnx and test_data_set_N/");
   auto& group = *app.add_option_group("Model");
-  group.add_flag("--onnx", "The model is in ONNX format (the default)");
+  group.add_flag("--onnx")->description("The model is in ONNX format (the default)");
   group.add_option("--input-dim", raw.input_dims, "Pin the dimensions of inputs")->type_name("@NAME D1 D2");
   group.add_option("--dim-param", raw.dim_params, "Pin dimensions by their names in the model")
       ->type_name("@NAME D");
@@ -107,7 +107,7 @@ void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
 void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   const std::string& command = app.get_name();
   if (command == "onnx") {
-    app.add_flag("-l,--list", "List them (the default)");
+    app.add_flag("-l,--list")->description("List them (the default)");
     return;
   }
   add_model_flags(app, options, raw);

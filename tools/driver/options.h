@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "import/onnx/import.h"
 #include "runtime/target.h"
 

@@ -6,14 +6,11 @@
 #include "commands.h"
 #include "compare.h"
 #include "output.h"
-#include "overflow.h"
+#include "passes/overflow.h"
 #include "ref/interpreter.h"
 
 namespace gk::driver {
 namespace {
-
-/// The search for an overflow runs on the reference, which takes hours over a large model.
-constexpr double kSearchSeconds = 10;
 
 bool uses_half(const ir::Module& module) {
   const ir::Values values = module.sorted();
@@ -42,10 +39,8 @@ bool verify_data_set(const api::Program& program, const ir::Module& original, Da
     agrees &= comparison.agrees;
     overflowed |= comparison.overflowed;
   }
-  if (overflowed) {
-    std::fflush(stdout);
-    const double seconds = program.executable() != nullptr ? kSearchSeconds : HUGE_VAL;
-    print("  {}\n", explain_overflow(program.module(), set.inputs, seconds));
+  if (overflowed && program.executable() == nullptr) {
+    print("  {}\n", passes::explain_overflow(program.module(), set.inputs).value_or("ref gives finite results"));
   }
   return agrees;
 }
