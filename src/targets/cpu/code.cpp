@@ -6,7 +6,9 @@
 #include "targets/cpu/anchors/anchors.h"
 #include "targets/cpu/anchors/operand.h"
 #include "targets/cpu/loops/loops.h"
+#include "targets/cpu/onednn/steps.h"
 #include "targets/cpu/threads.h"
+#include "targets/cpu/tuning.h"
 
 namespace gk::cpu {
 namespace {
@@ -19,25 +21,46 @@ class EmptyStep final : public Step {
   void run(Buffers /*buffers*/, std::byte* /*scratch*/) const override {}
 };
 
-std::unique_ptr<Step> plan_step(const Site& site) {
-  const kir::Kernel& kernel = site.kernel;
-  if (std::any_of(kernel.axes.begin(), kernel.axes.end(),
+/// What decides how kernels run.
+struct Policy {
+  Settings settings;
+  runtime::CompileOptions options;
+  const onednn::Library* library = nullptr;
+};
+
+std::unique_ptr<Step> plan_exactly(const Site& site) {
+  const auto& anchor = site.kernel.anchor;
+  if (const auto* matmul = std::get_if<kir::Matmul>(&anchor)) return plan_matmul(site, *matmul);
+  if (const auto* conv = std::get_if<kir::Conv>(&anchor)) return plan_conv(site, *conv);
+  if (const auto* attention = std::get_if<kir::Attention>(&anchor)) return plan_attention(site, *attention);
+  if (const auto* norm = std::get_if<kir::GroupNorm>(&anchor)) return plan_group_norm(site, *norm);
+  return plan_loops(site);
+}
+
+std::unique_ptr<Step> plan_step(const Site& site, const Policy& policy) {
+  const auto& axes = site.kernel.axes;
+  if (std::any_of(axes.begin(), axes.end(),
                   [&](const kir::Axis& axis) { return site.sizes(axis.extent) == 0; })) {
     return std::make_unique<EmptyStep>();
   }
-  if (const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor)) return plan_matmul(site, *matmul);
-  if (const auto* conv = std::get_if<kir::Conv>(&kernel.anchor)) return plan_conv(site, *conv);
-  if (const auto* attention = std::get_if<kir::Attention>(&kernel.anchor))
-    return plan_attention(site, *attention);
-  if (const auto* norm = std::get_if<kir::GroupNorm>(&kernel.anchor)) return plan_group_norm(site, *norm);
-  return plan_loops(site);
+  // Without tuning, the first that applies is taken.
+  std::vector<std::unique_ptr<Step>> candidates;
+  const auto consider = [&](const auto& plan) {
+    if (!candidates.empty() && !policy.options.exhaustive_tune) return;
+    if (std::unique_ptr<Step> step = plan()) candidates.push_back(std::move(step));
+  };
+  const auto* conv = std::get_if<kir::Conv>(&site.kernel.anchor);
+  if (policy.library != nullptr) consider([&] { return onednn::plan_step(site, *policy.library); });
+  if (conv != nullptr && policy.options.fast_math) consider([&] { return plan_winograd(site, *conv); });
+  consider([&] { return plan_exactly(site); });
+  return fastest_of(std::move(candidates));
 }
 
 class Replay final : public runtime::Replay {
  public:
   /// `steps` are those of the kernels from `first` on.
-  Replay(Steps steps, std::size_t first, runtime::Frame frame)
-      : steps_(std::move(steps)), first_(first), frame_(std::move(frame)) {}
+  Replay(Steps steps, std::size_t first, runtime::Frame frame, TeamLauncher team)
+      : steps_(std::move(steps)), first_(first), frame_(std::move(frame)), team_(team) {}
 
   void run() override {
     for (std::size_t index = 0; index < steps_.size(); ++index) run_step(index);
@@ -62,23 +85,25 @@ class Replay final : public runtime::Replay {
 
  private:
   void run_step(std::size_t index) const {
+    const BorrowedTeam borrowed(team_);
     steps_[index]->run(frame_.buffers, frame_.scratch[first_ + index]);
   }
 
   Steps steps_;
   std::size_t first_;
   runtime::Frame frame_;
+  TeamLauncher team_;
 };
 
 class Code final : public runtime::Code {
  public:
-  Code(const kir::Plan& plan, const Settings& settings)
-      : plan_(plan), settings_(settings), latest_(plan.kernels.size()) {}
+  Code(const kir::Plan& plan, Policy policy)
+      : plan_(plan), policy_(std::move(policy)), latest_(plan.kernels.size()) {}
 
   void run_setup(std::size_t kernel, const runtime::Frame& frame) override {
     // Set-up buffers are freed and their addresses used again, so nothing packed here may be kept.
     WeightCache weights;
-    const auto step = plan_step({plan_, plan_.kernels[kernel], frame.sizes, settings_.instructions});
+    const auto step = plan_step(site(kernel, frame.sizes), {policy_.settings});
     step->prepare(frame.buffers, weights);
     step->run(frame.buffers, allocate_aligned(step->scratch_bytes()).get());
   }
@@ -93,7 +118,8 @@ class Code final : public runtime::Code {
       steps.push_back(step(kernel, frame.sizes));
       steps.back()->prepare(frame.buffers, weights_);
     }
-    return std::make_unique<Replay>(std::move(steps), plan_.setup_count, frame);
+    return std::make_unique<Replay>(std::move(steps), plan_.setup_count, frame,
+                                    policy_.library != nullptr ? policy_.library->team : nullptr);
   }
 
   std::string describe(std::size_t kernel, const Bindings& sizes) override {
@@ -106,16 +132,20 @@ class Code final : public runtime::Code {
     std::shared_ptr<Step> step;
   };
 
+  Site site(std::size_t kernel, const Bindings& sizes) const {
+    return {plan_, plan_.kernels[kernel], sizes, policy_.settings.instructions};
+  }
+
   const std::shared_ptr<Step>& step(std::size_t kernel, const Bindings& sizes) {
     Planned& latest = latest_[kernel];
     if (!latest.step || latest.sizes.values() != sizes.values()) {
-      latest = {sizes, plan_step({plan_, plan_.kernels[kernel], sizes, settings_.instructions})};
+      latest = {sizes, plan_step(site(kernel, sizes), policy_)};
     }
     return latest.step;
   }
 
   const kir::Plan& plan_;
-  Settings settings_;
+  Policy policy_;
   WeightCache weights_;
   std::vector<Planned> latest_;  ///< By kernel.
 };
@@ -123,8 +153,9 @@ class Code final : public runtime::Code {
 }  // namespace
 
 std::unique_ptr<runtime::Code> make_code(const kir::Plan& plan, const Settings& settings,
-                                         const runtime::CompileOptions& /*options*/) {
-  return std::make_unique<Code>(plan, settings);
+                                         const runtime::CompileOptions& options,
+                                         const onednn::Library* library) {
+  return std::make_unique<Code>(plan, Policy{settings, options, library});
 }
 
 }  // namespace gk::cpu

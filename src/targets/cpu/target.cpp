@@ -57,9 +57,17 @@ class Target final : public runtime::Target {
 
   std::vector<std::unique_ptr<runtime::Code>> compile(std::span<const kir::Plan* const> plans,
                                                       const runtime::CompileOptions& options,
-                                                      runtime::CompileReport& /*report*/) override {
+                                                      runtime::CompileReport& report) override {
+    const onednn::Library* library = nullptr;
+    if (options.exhaustive_tune || settings_.prefer_onednn) {
+      std::string why_not;
+      library = onednn::find_library(why_not);
+      if (library == nullptr)
+        report.notes.push_back(
+            format("oneDNN is not available, so only graphkiln's own kernels run: {}", why_not));
+    }
     std::vector<std::unique_ptr<runtime::Code>> codes;
-    for (const kir::Plan* plan : plans) codes.push_back(make_code(*plan, settings_, options));
+    for (const kir::Plan* plan : plans) codes.push_back(make_code(*plan, settings_, options, library));
     return codes;
   }
 

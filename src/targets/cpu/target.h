@@ -10,6 +10,8 @@ namespace gk::cpu {
 /// The defaults suit the machine. Others let one machine test every path.
 struct Settings {
   InstructionSet instructions = best_instruction_set();
+  /// Gives oneDNN all that it can run. Otherwise it has only what tuning finds it faster at.
+  bool prefer_onednn = false;
 };
 
 std::shared_ptr<runtime::Target> make_target(const Settings& settings = {});

@@ -7,13 +7,6 @@
 namespace gk::cpu {
 namespace {
 
-/// Moves axis 1 to the end.
-Array channels_last(Array array) {
-  std::rotate(array.dims.begin() + 1, array.dims.begin() + 2, array.dims.end());
-  std::rotate(array.strides.begin() + 1, array.strides.begin() + 2, array.strides.end());
-  return array;
-}
-
 /// The image as fp32 [n, space..., c], with as much padding as the windows reach.
 Operand padded_image(const Site& site, const kir::Conv& conv, const Array& w, bool reads_past_end) {
   const Array x = channels_last(Array(conv.x, site.sizes));
@@ -30,17 +23,7 @@ Operand padded_image(const Site& site, const kir::Conv& conv, const Array& w, bo
     }
   }
   if (layout.guards.empty() && x.type == DType::f32 && !reads_past_end) return Operand(layout.source);
-  return {site, std::move(layout), /*fixed=*/false};
-}
-
-/// [o, window..., c] as [group, window..., c, o in the group].
-Array grouped_weights(Array w, Index groups) {
-  const Index columns = w.dims[0] / groups;
-  w.dims.push_back(columns);
-  w.strides.push_back(w.strides[0]);
-  w.dims[0] = groups;
-  w.strides[0] *= columns;
-  return w;
+  return {site.instructions, std::move(layout)};
 }
 
 /// Where each tap lies from the first, in row-major order. Taps that touch are joined if `joins`.
@@ -75,7 +58,7 @@ std::unique_ptr<Step> plan_conv(const Site& site, const kir::Conv& conv) {
                                     depthwise ? DType::f32 : w.type);
 
   Gemm gemm{.a = padded_image(site, conv, w, depthwise && columns % matrices.lanes != 0),
-            .b = Operand(site, panels, is_fixed(site.plan, conv.w)),
+            .b = Operand::weights(site, conv.w, panels),
             .method = depthwise ? Gemm::Method::depthwise : Gemm::Method::panels,
             .is_conv = true,
             .batch = {1, groups},

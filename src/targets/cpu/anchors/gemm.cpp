@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "targets/cpu/anchors/epilogue.h"
+#include "targets/cpu/anchors/partition.h"
 #include "targets/cpu/loops/tile.h"
 #include "targets/cpu/threads.h"
 
@@ -48,18 +49,6 @@ std::vector<DepthBlock> split_depth(const std::vector<Segment>& segments, Index 
   }
   return blocks;
 }
-
-/// Cuts an extent into blocks that are multiples of `unit` and as alike as can be.
-struct Partition {
-  Index extent = 0;
-  Index unit = 1;
-  Index count = 1;
-
-  Index units() const { return divide_up(extent, unit); }
-  Index start(Index block) const { return std::min(units() * block / count * unit, extent); }
-  Index size(Index block) const { return start(block + 1) - start(block); }
-  Index largest() const { return divide_up(units(), count) * unit; }
-};
 
 class GemmStep final : public Step {
  public:

@@ -31,14 +31,14 @@ std::unique_ptr<Step> plan_matmul(const Site& site, const kir::Matmul& matmul) {
   const Index columns = b.dims[kColumnAxis];
 
   // Packing b in each run pays only if many rows use it, and a panel is wasted on a column or two.
-  const bool fixed = is_fixed(site.plan, matmul.b);
-  const bool thin = !fixed && rows <= 2;
+  const bool thin = !is_fixed(site.plan, matmul.b) && rows <= 2;
   const bool by_dots = (thin || columns <= 2) && b.is_dense(kRowAxis) && depth >= matrices.lanes;
   const bool in_place = by_dots || (thin && b.is_dense(kColumnAxis) && columns % matrices.lanes == 0);
 
   Gemm gemm{
-      .a = a.type == DType::f32 && a.is_dense(kColumnAxis) ? Operand(a) : Operand(site, {a}, /*fixed=*/false),
-      .b = in_place ? Operand(b) : Operand(site, as_panels(b, 1, matrices.panel_width, b.type), fixed),
+      .a = a.type == DType::f32 && a.is_dense(kColumnAxis) ? Operand(a) : Operand(site.instructions, {a}),
+      .b = in_place ? Operand(b)
+                    : Operand::weights(site, matmul.b, as_panels(b, 1, matrices.panel_width, b.type)),
       .method = by_dots ? Gemm::Method::dot : Gemm::Method::panels};
   gemm.batch = {site.sizes(site.kernel.axes[0].extent), site.sizes(site.kernel.axes[1].extent)};
   gemm.a_batch_strides = batch_strides(gemm.a, a);

@@ -94,6 +94,29 @@ std::byte* WeightCache::get(const std::byte* source, Ints layout, std::size_t by
   return entry.get();
 }
 
+Ints Relayout::key() const {
+  Ints key = {static_cast<Index>(type), source.offset};
+  key.insert(key.end(), source.dims.begin(), source.dims.end());
+  key.insert(key.end(), source.strides.begin(), source.strides.end());
+  for (const Guard& guard : guards) key.insert(key.end(), {guard.offset, guard.limit});
+  return key;
+}
+
+Array channels_last(Array array) {
+  std::rotate(array.dims.begin() + 1, array.dims.begin() + 2, array.dims.end());
+  std::rotate(array.strides.begin() + 1, array.strides.begin() + 2, array.strides.end());
+  return array;
+}
+
+Array grouped_weights(Array w, Index groups) {
+  const Index columns = w.dims[0] / groups;
+  w.dims.push_back(columns);
+  w.strides.push_back(w.strides[0]);
+  w.dims[0] = groups;
+  w.strides[0] *= columns;
+  return w;
+}
+
 Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type) {
   const Index columns = std::exchange(matrix.dims.back(), width);
   const auto panel_axis = static_cast<Index>(matrix.dims.size() - 1 - summed);
@@ -112,13 +135,18 @@ bool is_fixed(const kir::Plan& plan, const kir::View& view) {
   return plan.buffers[view.buffer].is_constant() && view.offset.is_constant();
 }
 
-Operand::Operand(const Site& site, Relayout layout, bool fixed)
-    : layout_(std::move(layout)), instructions_(site.instructions) {
-  if (fixed) {
-    literal_ = site.plan.buffers[layout_.source.buffer].literal;
-  } else if (element_count(layout_.source.dims) > 0) {
-    copy_ = CopyPlanner().plan(layout_, instructions_);
-  }
+Operand::Operand(InstructionSet instructions, Relayout layout) : layout_(std::move(layout)) {
+  if (element_count(layout_.source.dims) > 0) copy_ = CopyPlanner().plan(layout_, instructions);
+}
+
+Operand Operand::weights(const Site& site, const kir::View& view, Relayout layout) {
+  if (!is_fixed(site.plan, view)) return {site.instructions, std::move(layout)};
+  Operand operand(layout.source);
+  operand.layout_ = std::move(layout);
+  operand.copied_ = true;
+  operand.instructions_ = site.instructions;
+  operand.literal_ = site.plan.buffers[view.buffer].literal;
+  return operand;
 }
 
 Ints Operand::strides() const {
@@ -134,11 +162,7 @@ std::size_t Operand::bytes() const {
 void Operand::prepare(Buffers buffers, WeightCache& weights) {
   const Array& source = layout_.source;
   if (!copied_ || copy_ || packed_ != nullptr || element_count(source.dims) == 0) return;
-  Ints key = {static_cast<Index>(type()), source.offset};
-  key.insert(key.end(), source.dims.begin(), source.dims.end());
-  key.insert(key.end(), source.strides.begin(), source.strides.end());
-  for (const Relayout::Guard& guard : layout_.guards) key.insert(key.end(), {guard.offset, guard.limit});
-  packed_ = weights.get(buffers[source.buffer], std::move(key), bytes(), [&](std::byte* memory) {
+  packed_ = weights.get(buffers[source.buffer], layout_.key(), bytes(), [&](std::byte* memory) {
     run_copy(*CopyPlanner().plan(layout_, instructions_), buffers[source.buffer], memory);
     literal_.release_pages();
   });

@@ -35,7 +35,16 @@ struct Relayout {
   Array source;
   DType type = DType::f32;
   std::vector<Guard> guards;
+
+  /// Equal for equal relayouts.
+  Ints key() const;
 };
+
+/// Moves axis 1 to the end.
+Array channels_last(Array array);
+
+/// [o, window..., c] as [group, window..., c, o in the group].
+Array grouped_weights(Array w, Index groups);
 
 /// [lead..., columns] as [lead..., panel, rest..., width], where `rest` are the last `summed` leading axes.
 Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type);
@@ -49,8 +58,10 @@ class Operand {
   explicit Operand(Array array) : layout_{.source = std::move(array)}, copied_(false) {
     layout_.type = layout_.source.type;
   }
-  /// Copied once if `fixed`, else in each run. A whole vector can be read at any element of the copy.
-  Operand(const Site& site, Relayout layout, bool fixed);
+  /// Copied in each run. A whole vector can be read at any element of a copy.
+  Operand(InstructionSet instructions, Relayout layout);
+  /// Copied only once if the view that `layout` was made from is fixed.
+  static Operand weights(const Site& site, const kir::View& view, Relayout layout);
 
   DType type() const { return layout_.type; }
   /// Of what `fetch` gives.

@@ -7,6 +7,9 @@
 #define HWY_DISABLED_TARGETS \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
 
+/// Unrolls a loop over an array of vectors, so that the array can stay in registers.
+#define GK_UNROLL _Pragma("GCC unroll 8")
+
 /// The per-target object NAME for an InstructionSet.
 #define GK_FOR_INSTRUCTION_SET(set, NAME) \
   ::gk::cpu::choose(set, HWY_STATIC_DISPATCH(NAME), HWY_CHOOSE_AVX2(NAME), HWY_CHOOSE_AVX3(NAME))

@@ -9,8 +9,6 @@
 
 #include "targets/cpu/simd/vector-inl.h"
 
-#define GK_UNROLL _Pragma("GCC unroll 8")
-
 HWY_BEFORE_NAMESPACE();
 namespace gk::cpu::HWY_NAMESPACE {
 namespace {

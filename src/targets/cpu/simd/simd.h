@@ -86,6 +86,17 @@ struct MatrixOps {
   void (*dot)(const Product& product);
 };
 
+/// Channel counts are whole vectors.
+struct WinogradOps {
+  static constexpr int kPatchSide = 6;
+
+  /// From [9, count] to [36, count].
+  void (*weights)(const float* taps, float* points, Index count);
+  void (*input)(const float* const* pixels, Index channels, float* points, Index point_stride);
+  /// Writes `height` lines of `result.rows` pixels, `pitch` pixels apart, as a product's c is written.
+  void (*output)(const float* points, Index point_stride, Index height, Index pitch, const Product& result);
+};
+
 enum class InstructionSet : std::uint8_t { baseline, avx2, avx512 };
 
 InstructionSet best_instruction_set();
@@ -93,5 +104,6 @@ std::string_view to_string(InstructionSet set);
 
 const VectorOps& vector_ops(InstructionSet set);
 const MatrixOps& matrix_ops(InstructionSet set);
+const WinogradOps& winograd_ops(InstructionSet set);
 
 }  // namespace gk::cpu
