@@ -14,7 +14,7 @@ void Launch::append_bytes(const void* data, std::size_t size, std::size_t alignm
 
 device::Divisor make_divisor(std::int64_t value) {
   // Shifting a 31-bit numerator by 31 gives 0, the quotient both by 0 and by anything larger than it.
-  if (value == 0 || value > std::numeric_limits<std::int32_t>::max()) return {value, 0, 31};
+  if (value <= 0 || value > std::numeric_limits<std::int32_t>::max()) return {value, 0, 31};
   const auto divisor = static_cast<std::uint64_t>(value);
   const auto shift = static_cast<std::uint32_t>(std::bit_width(divisor - 1));
   const std::uint64_t excess = (std::uint64_t{1} << shift) - divisor;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "base/format.h"
 #include "runtime/target.h"
 #include "targets/gpu/architecture.h"
 #include "targets/gpu/launch.h"

@@ -17,7 +17,6 @@ std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel);
 
 /// Op::attention.
 namespace attention {
-void adapt(ir::Module& module, const Architecture& architecture);
 bool has_anchor(const ir::Instruction& instruction, const Architecture& architecture);
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel);
 }  // namespace attention

@@ -47,6 +47,12 @@ GK_DEVICE void release_dependents() {
 #endif
 }
 
+GK_DEVICE u64 clock_nanoseconds() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
 // Arithmetic.
 
 GK_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }

@@ -28,13 +28,26 @@ GK_DEVICE constexpr T greater(T a, T b) {
   return a < b ? b : a;
 }
 
-/// For a numerator of 0 or more. Dividing by 0 gives 0.
+/// Rounds down. Dividing by 0 gives 0.
+template <class T>
+GK_DEVICE T floor_divide(T a, T b) {
+  if (b == 0) return 0;
+  const T quotient = a / b;
+  return quotient - static_cast<T>(quotient * b != a && (a < 0) != (b < 0));
+}
+
+/// Likewise, where neither is negative.
 GK_DEVICE i32 divide(i32 numerator, const Divisor& divisor) {
   return static_cast<i32>((multiply_high(numerator, divisor.multiplier) + numerator) >> divisor.shift);
 }
-GK_DEVICE i64 divide(i64 numerator, const Divisor& divisor) {
-  return divisor.value == 0 ? 0 : numerator / divisor.value;
+GK_DEVICE i64 divide(i64 numerator, const Divisor& divisor) { return floor_divide(numerator, divisor.value); }
+
+/// Likewise, for a numerator of either sign.
+GK_DEVICE i32 floor_divide(i32 numerator, const Divisor& divisor) {
+  const i32 sign = numerator >> 31;
+  return divisor.value == 0 ? 0 : divide(numerator ^ sign, divisor) ^ sign;
 }
+GK_DEVICE i64 floor_divide(i64 numerator, const Divisor& divisor) { return divide(numerator, divisor); }
 
 // Between stored values and those that arithmetic is done on.
 

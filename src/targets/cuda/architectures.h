@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "targets/gpu/architecture.h"
+
+namespace gk::cuda {
+
+/// A typical card of the architecture with this name. Throws invalid_input, listing the known ones, for
+/// others.
+gpu::Architecture named_architecture(const std::string& name);
+
+/// That of the GPU here.
+gpu::Architecture device_architecture();
+
+}  // namespace gk::cuda

@@ -1,0 +1,59 @@
+#include "targets/cuda/target.h"
+
+#include <mutex>
+#include <optional>
+
+#include "base/error.h"
+#include "targets/cuda/architectures.h"
+#include "targets/cuda/driver.h"
+#include "targets/cuda/driver_api.h"
+#include "targets/cuda/nvrtc.h"
+#include "targets/gpu/target.h"
+
+namespace gk::cuda {
+namespace {
+
+class CudaPlatform final : public gpu::Platform {
+ public:
+  explicit CudaPlatform(const std::string& architecture) : asks_device_(architecture.empty()) {
+    if (!asks_device_) architecture_ = named_architecture(architecture);
+  }
+
+  const gpu::Architecture& architecture() override {
+    const std::scoped_lock lock(mutex_);
+    if (!architecture_) architecture_ = device_architecture();
+    return *architecture_;
+  }
+
+  const gpu::Compiler& compiler() override {
+    const std::string& name = architecture().name;
+    const std::scoped_lock lock(mutex_);
+    if (!compiler_) compiler_ = make_compiler(name, asks_device_ ? driver_api().version : 0);
+    return *compiler_;
+  }
+
+  gpu::Driver& driver() override { return open_driver(); }
+
+ private:
+  bool asks_device_;
+  std::mutex mutex_;
+  std::optional<gpu::Architecture> architecture_;
+  std::unique_ptr<gpu::Compiler> compiler_;
+};
+
+}  // namespace
+
+std::shared_ptr<runtime::Target> make_target(const std::string& architecture) {
+  return gpu::make_target(std::make_shared<CudaPlatform>(architecture));
+}
+
+std::string why_unavailable() {
+  try {
+    CudaPlatform("").compiler();
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace gk::cuda

@@ -1,0 +1,11 @@
+# Kernels are compiled with the sanitizers while tests run, so programs that link this carry their run times.
+find_library(BOOST_CONTEXT NAMES libboost_context.a boost_context REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(gk_emulator STATIC ${sources})
+target_include_directories(gk_emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(gk_emulator PUBLIC gk_gpu PRIVATE ${BOOST_CONTEXT})
+target_link_options(gk_emulator INTERFACE -fsanitize=address,alignment)
+file(GLOB shims CONFIGURE_DEPENDS shim/*)
+gk_embed(gk_emulator gk::emulator::embedded_headers ${CMAKE_CURRENT_SOURCE_DIR}/shim ${shims})
+set_source_files_properties(block.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_compile_definitions(gk_emulator PRIVATE GK_HOST_COMPILER="${CMAKE_CXX_COMPILER}")

@@ -1,0 +1,21 @@
+// A GPU made of the host: kernels are compiled by the host's compiler, under AddressSanitizer, and their
+// threads run as fibres. Fresh memory holds NaN, and warps run as far apart as barriers let them, so that
+// reads of unwritten memory and missing barriers show as wrong results.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "targets/gpu/driver.h"
+
+namespace gk::emulator {
+
+/// A small card with `has_mma` and `has_dependent_launch`, but not `has_wgmma`.
+gpu::Architecture default_architecture();
+
+std::shared_ptr<gpu::Platform> make_platform(const gpu::Architecture& architecture = default_architecture());
+
+/// The real GPU target over the emulator. Its cache is in the build folder.
+std::shared_ptr<runtime::Target> make_target(const gpu::Architecture& architecture = default_architecture());
+
+}  // namespace gk::emulator
