@@ -38,7 +38,7 @@ bool is_at_most(Value value, double limit) { return ops::known_scalar(value).val
 
 bool is_supported(const Step& step) {
   const Value value = step.value;
-  if (!value->is(Op::map)) return keeps_rows(value);
+  if (!value->is(Op::map)) return keeps_rows(value) || value->is(Op::broadcast);
   switch (value->attributes.fn()) {
     case Fn::add: return true;
     case Fn::sub: return step.carrier == 0;
@@ -55,7 +55,7 @@ bool is_supported(const Step& step) {
 /// The product of queries and keys that nothing but `value` needs, or null. Adds the steps, last first.
 Value find_scores(Value value, std::vector<Step>& steps) {
   if (!value->used_once() || steps.size() > kMaxSteps) return nullptr;
-  if (value->is(Op::matmul)) return value->inputs[0]->rank() == value->inputs[1]->rank() ? value : nullptr;
+  if (value->is(Op::matmul)) return value;
   for (std::size_t carrier = 0; carrier < value->inputs.size(); ++carrier) {
     steps.push_back({value, carrier});
     if (is_supported(steps.back())) {
@@ -107,45 +107,57 @@ std::optional<Probabilities> find_softmax(Value value) {
   return Probabilities{value, guard.has_value()};
 }
 
+/// The dimensions of the product once it is broadcast against the masks, as happens where their sizes have
+/// other names. Nothing if a reshape comes first.
+std::optional<Dims> stretched_dims(Value product, const std::vector<Step>& steps) {
+  const auto last =
+      std::ranges::find_if(steps, [](const Step& step) { return step.value->is(Op::broadcast); });
+  if (last == steps.end()) return product->dims();
+  if (std::any_of(last, steps.end(), [](const Step& step) { return step.value->is(Op::reshape); }))
+    return std::nullopt;
+  return last->value->dims();
+}
+
 /// Splits the leading axes of the scores into batch and heads as the model itself does somewhere, so that
 /// operands and masks stay views.
-Dims choose_score_dims(Value scores, const std::vector<Step>& steps) {
-  Values candidates{scores};
-  for (const Step& step : steps) candidates.push_back(step.value);
-  for (const Value candidate : candidates) {
-    if (candidate->rank() == 4 && candidate->dim(2) == scores->dim(-2)) return candidate->dims();
-  }
-  const std::span<const Expr> lead(scores->dims().data(), scores->rank() - 2);
-  if (lead.empty()) return {1, 1, scores->dim(0), scores->dim(1)};
+Dims split_heads(const Dims& scores, Value query, const std::vector<Step>& steps) {
+  if (scores.size() == 4) return scores;
+  const std::span<const Expr> lead(scores.data(), scores.size() - 2);
+  const Expr rows = scores[lead.size()];
+  if (lead.empty()) return {1, 1, rows, scores.back()};
 
-  Value query = scores->inputs[0];
   if (const auto product = as_scaled(query)) query = product->operand;
-  if (lead.size() == 1 && query->is(Op::reshape)) {
-    const Value heads = query->inputs[0];
-    if (heads->rank() == 4 && heads->dim(0) * heads->dim(1) == lead[0]) {
-      return {heads->dim(0), heads->dim(1), scores->dim(-2), scores->dim(-1)};
+  Values candidates;
+  for (const Step& step : steps) candidates.push_back(step.value);
+  if (query->is(Op::reshape)) candidates.push_back(query->inputs[0]);
+  for (const Value candidate : candidates) {
+    if (candidate->rank() == 4 && candidate->dim(0) * candidate->dim(1) == product(lead)) {
+      return {candidate->dim(0), candidate->dim(1), rows, scores.back()};
     }
   }
-  return {lead[0], product(lead.subspan(1)), scores->dim(-2), scores->dim(-1)};
+  return {lead[0], product(lead.subspan(1)), rows, scores.back()};
 }
 
 /// The scores so far, as scale * query key^T + bias.
 class Scores {
  public:
-  Scores(Builder& builder, Value product, Dims dims)
-      : builder_(builder),
-        dims_(std::move(dims)),
-        query_(as_heads(product->inputs[0])),
-        key_(builder.swap_axes(as_heads(product->inputs[1]), 2, 3)) {}
+  Scores(Builder& builder, Value product, const Dims& stretched, Dims heads)
+      : builder_(builder), stretched_(stretched), dims_(std::move(heads)) {
+    const Value query = product->inputs[0];
+    const Value keys = product->inputs[1];
+    query_ = as_heads(stretch_matrices(query, dims_[2], query->dim(-1)));
+    key_ = builder.swap_axes(as_heads(stretch_matrices(keys, keys->dim(-2), dims_[3])), 2, 3);
+  }
 
   void apply(const Step& step) {
+    reshaped_ |= step.value->is(Op::reshape);
     if (!step.value->is(Op::map)) return;
     switch (const Fn fn = step.value->attributes.fn()) {
       case Fn::add: shift(aligned(step.other())); break;
       case Fn::sub: shift(builder_.map(Fn::neg, {aligned(step.other())})); break;
       case Fn::select: fill(step); break;
       case Fn::max: clamp(step.other()); break;
-      default: stretch(fn, step.other());
+      default: rescale(fn, step.other());
     }
   }
 
@@ -157,18 +169,27 @@ class Scores {
   }
 
  private:
-  Value as_heads(Value matrices) {
-    return builder_.reshape(matrices, {dims_[0], dims_[1], matrices->dim(-2), matrices->dim(-1)});
+  Value stretch_matrices(Value matrices, Expr rows, Expr columns) {
+    Dims dims(stretched_.begin(), stretched_.end() - 2);
+    dims.insert(dims.end(), {rows, columns});
+    return builder_.broadcast(matrices, dims);
   }
 
-  Value aligned(Value operand) { return builder_.reshape(operand, dims_); }
+  Value as_heads(Value matrices) {
+    const Dims dims{dims_[0], dims_[1], matrices->dim(-2), matrices->dim(-1)};
+    return matrices->rank() == 2 ? builder_.broadcast(matrices, dims) : builder_.reshape(matrices, dims);
+  }
+
+  Value aligned(Value operand) {
+    return builder_.reshape(reshaped_ ? operand : builder_.broadcast(operand, stretched_), dims_);
+  }
 
   /// Biases are summed and scaled in fp32, where masks do not overflow.
   Value widened(Value value) { return builder_.convert(value, compute_type(value->dtype())); }
 
   void shift(Value term) { bias_ = bias_ == nullptr ? term : builder_.add(widened(bias_), widened(term)); }
 
-  void stretch(Fn fn, Value factor) {
+  void rescale(Fn fn, Value factor) {
     if (bias_ != nullptr) bias_ = builder_.map(fn, {widened(bias_), aligned(factor)});
     const double scalar = ops::known_scalar(factor).value_or(0);
     if (std::isnormal(scalar) && scalar > 0) {
@@ -195,9 +216,11 @@ class Scores {
   }
 
   Builder& builder_;
-  Dims dims_;
-  Value query_;
-  Value key_;
+  Dims stretched_;
+  Dims dims_;  ///< [batch, heads, queries, keys]
+  bool reshaped_ = false;
+  Value query_ = nullptr;
+  Value key_ = nullptr;
   Value bias_ = nullptr;
   double scale_ = 1;
 };
@@ -208,11 +231,14 @@ Value fuse(Builder& builder, Value weights, Value values, bool transposed) {
   if (!probabilities) return nullptr;
   std::vector<Step> steps;
   const Value product = find_scores(probabilities->softmax->inputs[0], steps);
-  if (product == nullptr || product->dim(-2) != weights->dim(-2) || product->dim(-1) == 0) return nullptr;
-  if (!has_exact_fills(steps)) return nullptr;
+  if (product == nullptr || product->dim(-1) == 0 || !has_exact_fills(steps)) return nullptr;
+  const auto stretched = stretched_dims(product, steps);
+  if (!stretched || *(stretched->end() - 2) != weights->dim(-2)) return nullptr;
 
   if (transposed) values = builder.swap_axes(values, -1, -2);
-  Scores scores(builder, product, choose_score_dims(product, steps));
+  Dims heads = split_heads(*stretched, product->inputs[0], steps);
+  heads.back() = values->dim(-2);  // The second product has required that already.
+  Scores scores(builder, product, *stretched, heads);
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) scores.apply(*step);
   Dims dims = weights->dims();
   dims.back() = values->dim(-1);
@@ -232,10 +258,9 @@ Value recognize_attention(Builder& builder, Value value) {
   if (!value->is(Op::matmul) || !is_float(value->dtype())) return nullptr;
   const Value left = value->inputs[0];
   const Value right = value->inputs[1];
-  if (left->rank() != right->rank()) return nullptr;
   if (const Value attention = fuse(builder, left, right, false)) return attention;
   // Models that keep channels first compute v^T p^T.
-  if (!swaps_last_axes(right) || !right->used_once()) return nullptr;
+  if (left->rank() != right->rank() || !swaps_last_axes(right) || !right->used_once()) return nullptr;
   const Value attention = fuse(builder, right->inputs[0], left, true);
   return attention == nullptr ? nullptr : builder.swap_axes(attention, -1, -2);
 }

@@ -42,9 +42,16 @@ std::vector<AxisGroup> reshape_groups(const Dims& from, const Dims& to) {
     const auto same = std::find(to_products.begin() + to_start, to_products.end(), from_products[i]);
     if (same != to_products.end()) close_group(i + 1, same - to_products.begin() + 1);
   }
-  if (from_start < std::ssize(from_axes) || to_start < std::ssize(to_axes)) {
-    close_group(std::ssize(from_axes), std::ssize(to_axes));
+  // Past a size that is spelled in two ways no products agree, but the innermost axes may still pair up.
+  std::ptrdiff_t from_end = std::ssize(from_axes);
+  std::ptrdiff_t to_end = std::ssize(to_axes);
+  while (from_end > from_start + 1 && to_end > to_start + 1 &&
+         from[from_axes[from_end - 1]] == to[to_axes[to_end - 1]]) {
+    --from_end;
+    --to_end;
   }
+  if (from_start < from_end || to_start < to_end) close_group(from_end, to_end);
+  while (from_start < std::ssize(from_axes)) close_group(from_start + 1, to_start + 1);
   return groups;
 }
 

@@ -56,11 +56,11 @@ bool is_small(Value weight) { return weight->elements().value() <= kSmallElement
 
 class WeightBounds {
  public:
-  WeightBounds(const ir::Module& module, Weights& weights, double limit)
-      : limit_(limit), bounds_(module.id_limit()), small_(module.id_limit()) {
+  WeightBounds(const ir::Module& module, Weights& weights, bool thorough)
+      : thorough_(thorough), bounds_(module.id_limit()), small_(module.id_limit()) {
     ir::Values order = module.sorted();
     std::erase_if(order, [&](Value value) { return !weights.contains(value) || value->is(Op::check); });
-    read_large_literals(order);
+    if (thorough) read_large_literals(order);
     for (const Value weight : order) {
       if (is_small(weight)) small_[weight->id] = evaluate(weight);
       if (const auto& tensor = small_[weight->id]) {
@@ -81,7 +81,7 @@ class WeightBounds {
   void read_large_literals(ir::Values literals) {
     std::erase_if(literals, [&](Value value) {
       return !value->is(Op::constant) || is_small(value) || !is_float(value->dtype()) ||
-             is_coded(value->dtype()) || max_value(value->dtype()) <= limit_;
+             is_coded(value->dtype()) || value->dtype() == DType::f16;
     });
     parallel_for(literals.size(), [&](std::size_t i) {
       bounds_[literals[i]->id] = largest_magnitude(literals[i]->literal);
@@ -141,14 +141,15 @@ class WeightBounds {
   /// An estimate is cheap but may be far too high, so one that would cost speed is checked.
   void tighten(Value weight) {
     Bound& bound = bounds_[weight->id];
-    if (!bound || *bound <= limit_) return;
+    if (!bound || *bound < kHugeConstant) return;
     while (weight->is(Op::broadcast) || weight->is(Op::reshape) || weight->is(Op::transpose))
       weight = weight->inputs[0];
     if (weight->is(Op::constant) || small_[weight->id]) return;
-    if (const auto tensor = ops::known_tensor(weight)) bound = largest_magnitude(*tensor);
+    const auto tensor = thorough_ ? ops::known_tensor(weight) : std::nullopt;
+    bound = tensor ? Bound(largest_magnitude(*tensor)) : std::nullopt;
   }
 
-  double limit_;
+  bool thorough_;
   std::vector<Bound> bounds_;
   std::vector<std::optional<Tensor>> small_;
 };
@@ -162,8 +163,8 @@ double largest_magnitude(const Tensor& tensor) {
   return largest;
 }
 
-std::vector<Bound> bound_weights(const ir::Module& module, Weights& weights, double limit) {
-  return WeightBounds(module, weights, limit).take();
+std::vector<Bound> bound_weights(const ir::Module& module, Weights& weights, bool thorough) {
+  return WeightBounds(module, weights, thorough).take();
 }
 
 }  // namespace gk::passes

@@ -12,9 +12,12 @@ namespace gk::passes {
 /// The largest absolute value, NaN aside.
 double largest_magnitude(const Tensor& tensor);
 
-/// By Instruction::id, an upper bound on the absolute values of each float weight, which is exact if it is
-/// above `limit`. Large literals are read, on all cores, only if their type reaches above `limit`; weights
-/// made from unread ones have no bound, and neither has any other value.
-std::vector<std::optional<double>> bound_weights(const ir::Module& module, Weights& weights, double limit);
+/// Constants from here on are masks or scales that leave no room in half.
+inline constexpr double kHugeConstant = 1e4;
+
+/// By Instruction::id, an upper bound on the absolute values of each float weight. One that is huge is exact.
+/// Large literals are read, on all cores, only if `thorough` and they are not fp16; weights made from unread
+/// ones have no bound, and neither has any other value.
+std::vector<std::optional<double>> bound_weights(const ir::Module& module, Weights& weights, bool thorough);
 
 }  // namespace gk::passes

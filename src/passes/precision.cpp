@@ -1,7 +1,6 @@
 #include "passes/precision.h"
 
 #include <algorithm>
-#include <limits>
 #include <optional>
 #include <unordered_set>
 
@@ -69,10 +68,8 @@ class Retyper {
         order_(module.sorted()),
         weights_(module),
         measured_(std::move(measured)),
-        bounds_(bound_weights(
-            module, weights_,
-            half == DType::f16 ? max_value(DType::f16) : std::numeric_limits<double>::infinity())),
-        reaches_(find_reaches(module, bounds_, outer)),
+        bounds_(bound_weights(module, weights_, half == DType::f16)),
+        reaches_(find_reaches(module, weights_, bounds_, outer)),
         precise_(find_precise(module)),
         original_(module.id_limit()) {
     measured_.resize(module.id_limit());

@@ -81,8 +81,9 @@ void merge(ir::Module& module, const std::vector<Projection>& members) {
   for (const Projection& member : members) weights.push_back(member.weight());
   Value merged = builder.remake(*first.product, {first.product->inputs[0], builder.concat(weights, 1)});
   if (const Value bias = merged_bias(builder, members)) {
-    merged = builder.make(Op::map, {merged, builder.broadcast(bias, merged->dims())},
-                          {{"fn", Fn::add}, {"type", first.result->dtype()}});
+    ir::Attributes attributes{{"fn", Fn::add}};
+    if (first.result->dtype() != merged->dtype()) attributes.set({"type", first.result->dtype()});
+    merged = builder.make(Op::map, {merged, builder.broadcast(bias, merged->dims())}, attributes);
   }
 
   std::int64_t start = 0;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/fold.h"
+#include "passes/magnitudes.h"
 #include "passes/terms.h"
 
 namespace gk::passes {
@@ -14,8 +15,6 @@ using ir::Fn;
 using ir::Op;
 using ir::Value;
 
-/// Constants from here on are masks or scales that leave no room in half.
-constexpr double kHuge = 1e4;
 /// Scalars below this are epsilons or scales that half would round or flush.
 constexpr double kTiny = 1e-4;
 constexpr std::int64_t kMaxCoordinates = 4;
@@ -127,7 +126,7 @@ class Reaches {
     const auto clamp = with_scalar(value, fn);
     if (!clamp) return combined(value);
     const Reach reach = at(clamp->operand);
-    if ((fn == Fn::min ? clamp->scalar : -clamp->scalar) >= kHuge) return reach;
+    if ((fn == Fn::min ? clamp->scalar : -clamp->scalar) >= kHugeConstant) return reach;
     return fn == Fn::min && reach == Reach::growth ? Reach::ordinary : combined(value);
   }
 
@@ -178,7 +177,7 @@ class Reaches {
 
 Reach reach_of_bound(double bound) {
   if (bound <= 1) return Reach::unit;
-  return bound < kHuge ? Reach::modest : Reach::extreme;
+  return bound < kHugeConstant ? Reach::modest : Reach::extreme;
 }
 
 /// Whether a small error in the float operands can change the result a lot.
@@ -216,7 +215,8 @@ bool is_geometric(Value product) {
   return product->is(Op::matmul) && provably_le(product->inputs[0]->dim(-1), kMaxCoordinates);
 }
 
-std::vector<Reach> find_reaches(const ir::Module& module, const std::vector<std::optional<double>>& bounds,
+std::vector<Reach> find_reaches(const ir::Module& module, Weights& weights,
+                                const std::vector<std::optional<double>>& bounds,
                                 std::span<const Reach> outer) {
   std::vector<Reach> known(module.id_limit(), Reach::ordinary);
   const ir::Values& parameters = module.parameters();
@@ -229,7 +229,7 @@ std::vector<Reach> find_reaches(const ir::Module& module, const std::vector<std:
     if (const auto bound = bounds[value->id]) {
       known[value->id] = reach_of_bound(*bound);
     } else {
-      known[value->id] = value->is(Op::constant) ? Reach::modest : reaches.of_instruction(value);
+      known[value->id] = weights.contains(value) ? Reach::modest : reaches.of_instruction(value);
     }
   }
   return known;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/module.h"
+#include "passes/weights.h"
 
 namespace gk::passes {
 
@@ -33,7 +34,8 @@ std::span<const ir::Value> factors_of(ir::Value product);
 
 /// The reach of each value, by Instruction::id. `bounds` is from bound_weights. `outer` gives the reach of
 /// the last parameters, for a body that captures values.
-std::vector<Reach> find_reaches(const ir::Module& module, const std::vector<std::optional<double>>& bounds,
+std::vector<Reach> find_reaches(const ir::Module& module, Weights& weights,
+                                const std::vector<std::optional<double>>& bounds,
                                 std::span<const Reach> outer);
 
 /// Whether a product is so short that it transforms coordinates rather than features.

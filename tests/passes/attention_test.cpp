@@ -52,6 +52,16 @@ TEST_F(Attention, SumsMaskAndPositionBias) {
   EXPECT_EQ(fused(attend(b.sub(b.mul(scores, scalar(0.3)), input({batch, 1, 1, length}))))->inputs.size(), 4);
 }
 
+TEST_F(Attention, TakesAMaskWhoseSizesHaveOtherNames) {
+  const Value mask = input({Expr::symbol("rows", {}, 2), 1, 1, Expr::symbol("columns", {}, 5)});
+  EXPECT_EQ(fused(attend(b.add(b.mul(product(q, k), scalar(0.3)), mask)))->inputs[1]->dim(2), length);
+}
+
+TEST_F(Attention, TakesOneKeyHeadForAll) {
+  const Value weights = b.softmax(product(input({1, 4, length, 8}), input({1, 1, 7, 8})), -1);
+  EXPECT_EQ(fused(b.matmul(weights, input({1, 1, 7, 6})))->inputs[1]->dim(1), 1);
+}
+
 TEST_F(Attention, FindsACausalMask) {
   const Value attention = fused(attend(b.select(causal(), product(q, k), scalar(kLowest))));
   EXPECT_TRUE(attention->attributes.flag("causal"));

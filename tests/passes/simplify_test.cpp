@@ -70,6 +70,7 @@ TEST_F(Simplify, MergesSlicesAndSeesThroughConcatenation) {
 }
 
 TEST_F(Simplify, WorksBeforeBroadcasting) {
+  input({length});
   const Value wide = b.broadcast(input({batch, 1, 6}), {batch, length, 6});
   const Value viewed = b.slice(b.reshape(b.transpose(wide, {1, 0, 2}), {length, batch, 2, 3}), 3, 1, 2);
   optimize({b.convert(apply(Fn::exp, b.mul(viewed, scalar(3))), DType::f64)});
@@ -94,6 +95,7 @@ TEST_F(Simplify, ReducesAPaddingMaskToItsKeys) {
 }
 
 TEST_F(Simplify, TurnsEvenlySpacedGathersIntoSlices) {
+  input({length});
   const Value table = input({20, 3});
   const auto at = [&](const Ints& indices) {
     return b.gather(table, b.constant(Tensor::of_ints(DType::i64, {std::ssize(indices)}, indices)), 0);
