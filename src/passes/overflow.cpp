@@ -1,7 +1,9 @@
 #include "passes/overflow.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <exception>
 #include <limits>
 #include <vector>
 
@@ -51,12 +53,14 @@ std::string describe(const Instruction& instruction) {
   return gk::format("node {} ({})", quote(instruction.origin), operator_name(instruction));
 }
 
+/// Ends the reference's run early.
+struct Interruption : std::exception {};
+
 class Watcher {
  public:
   explicit Watcher(const ir::Module& module) : results_(module.id_limit()), reads_(module.id_limit()) {}
 
   void observe(const Instruction& instruction, const Tensor& result) {
-    if (overflow_) return;
     ir::bind_dims(instruction.dims(), result.shape(), sizes_);
     for (const Expr symbol :
          instruction.is(Op::read_size) ? instruction.attributes.dims("defines") : Dims()) {
@@ -67,6 +71,8 @@ class Watcher {
     const Census census = census_of({&result, 1});
     if (!census.is_finite()) examine(instruction, operands, census);
   }
+
+  bool found_overflow() const { return overflow_.has_value(); }
 
   std::optional<std::string> verdict() const {
     if (overflow_) return overflow_;
@@ -90,9 +96,9 @@ class Watcher {
       const Census exact = census_in_fp32(instruction, operands);
       if (exact.infinities < stored.infinities) {
         overflow_ = gk::format(
-            "{} overflowed: its result spans {}, but {} holds at most {}. Give sample "
-            "inputs when "
-            "quantizing, so that it is kept in fp32, or use bf16 or fp32",
+            "{} overflowed: its result spans {}, but {} holds at most {}. Give sample inputs to keep it in "
+            "fp32 "
+            "(--calibrate, or samples= in Python), or use bf16 or fp32",
             describe(instruction), exact.span(), instruction.dtype(),
             ir::real_text(max_value(instruction.dtype())));
         return;
@@ -129,12 +135,21 @@ class Watcher {
 
 }  // namespace
 
-std::optional<std::string> explain_overflow(const ir::Module& module, std::span<const Tensor> inputs) {
+std::optional<std::string> explain_overflow(const ir::Module& module, std::span<const Tensor> inputs,
+                                            double seconds) {
+  const auto start = std::chrono::steady_clock::now();
   Watcher watcher(module);
-  const std::vector<Tensor> outputs = ref::run(
-      module, inputs, {},
-      [&](const Instruction& instruction, const Tensor& result) { watcher.observe(instruction, result); });
-  return census_of(outputs).is_finite() ? std::nullopt : watcher.verdict();
+  const auto observe = [&](const Instruction& instruction, const Tensor& result) {
+    watcher.observe(instruction, result);
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    if (watcher.found_overflow() || spent.count() >= seconds) throw Interruption();
+  };
+  try {
+    return census_of(ref::run(module, inputs, {}, observe)).is_finite() ? std::nullopt : watcher.verdict();
+  } catch (const Interruption&) {
+    if (watcher.found_overflow()) return watcher.verdict();
+    return "the search for the cause was cut short; verify --ref takes it to the end";
+  }
 }
 
 }  // namespace gk::passes

@@ -123,6 +123,12 @@ TEST_F(Precision, AnOverflowIsExplained) {
               Optional(AllOf(HasSubstr("gating"), HasSubstr("65504"), HasSubstr("sample inputs"))));
 }
 
+TEST_F(Precision, TheSearchForAnOverflowKeepsToItsTime) {
+  module.add_output("y", feed_forward());
+  quantize_half(module, DType::f16);
+  EXPECT_THAT(explain_overflow(module, inputs, 0), Optional(HasSubstr("cut short")));
+}
+
 TEST_F(Precision, ANanOfTheModelsOwnIsNotBlamedOnHalf) {
   const Value x = hidden();
   b.set_origin("root");
