@@ -211,15 +211,8 @@ Type concat_type(Context& c) {
 }
 
 Type window_type(Context& c) {
-  const auto sizes_of = [&](const char* name) {
-    for (const auto& entry : c.attributes.entries()) {
-      if (entry.name == name && std::holds_alternative<Ints>(entry.value))
-        return to_dims(c.attributes.ints(name));
-    }
-    return c.attributes.dims(name);
-  };
-  const Dims sizes = sizes_of("sizes");
-  const Dims counts = sizes_of("counts");
+  const Dims& sizes = c.attributes.dims("sizes");
+  const Dims& counts = c.attributes.dims("counts");
   const Ints& strides = c.attributes.ints("strides");
   const Ints& dilations = c.attributes.ints("dilations");
   const std::size_t n = sizes.size();

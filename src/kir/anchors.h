@@ -1,0 +1,48 @@
+// How matmul, conv, attention and group norm see their operands and their result.
+#pragma once
+
+#include "kir/indexing.h"
+#include "kir/lower.h"
+
+namespace gk::kir {
+
+/// Whether a legalized module's instruction is run by a target's own kernel.
+inline bool is_anchor(Value value) {
+  return value->is(Op::matmul) || value->is(Op::conv) || value->is(Op::attention) || value->is(Op::norm);
+}
+
+/// An operand, which the kernel reads from memory as a View over `axes`.
+struct Operand {
+  enum class Layout : std::uint8_t {
+    any,
+    matrix,  ///< One of the last two strides is 1.
+    rows,    ///< The innermost axis of `order` has stride 1.
+    pixels,  ///< As rows, and the other axes are dense around the next stride.
+    dense,   ///< Dense in `order`.
+  };
+  Value value;
+  std::vector<Axis> axes;
+  Index index;  ///< In `value`, in terms of the axes.
+  Ints order;   ///< The best order of the axes in memory, outermost first.
+  Layout layout;
+
+  /// The view that reads the operand at `offset`, if the kernel can use it.
+  std::optional<View> view_at(Expr offset, std::int64_t alignment_bytes) const;
+  /// The order in memory of the axes of `base` that suits this operand best.
+  Ints order_for(const Base& base) const;
+};
+
+/// `packed` says that the second operand is a constant that is laid out for the kernel.
+std::vector<Operand> operands_of(Value anchor, bool packed);
+
+/// The kernel's axes, and the element of the result that they point at. Attention has none.
+struct Domain {
+  std::vector<Axis> axes;
+  Index index;
+};
+Domain domain_of(Value anchor, int parts);
+
+/// Sets the anchor of `kernel` from the views of the operands.
+void set_anchor(Kernel& kernel, Value anchor, const std::vector<View>& operands, int parts);
+
+}  // namespace gk::kir

@@ -1,0 +1,69 @@
+#include "kir/legalize.h"
+
+#include <algorithm>
+
+#include "kir/anchors.h"
+#include "ops/decompose.h"
+
+namespace gk::kir {
+namespace {
+
+/// The same result from operands of one type, or null if they have one. An attention's bias keeps its own.
+Value unify_types(ops::Builder& builder, Value anchor) {
+  Values inputs = anchor->inputs;
+  const std::size_t count = std::min<std::size_t>(inputs.size(), 3);
+  DType common = inputs[0]->dtype();
+  bool alike = true;
+  for (std::size_t i = 1; i < count; ++i) {
+    if (inputs[i]->dtype() == common) continue;
+    common = common == DType::f64 || inputs[i]->dtype() == DType::f64 ? DType::f64 : DType::f32;
+    alike = false;
+  }
+  // Attention has no epilogue that could store another type.
+  if (alike && (!anchor->is(Op::attention) || anchor->dtype() == common)) return nullptr;
+
+  for (std::size_t i = 0; i < count; ++i) inputs[i] = builder.convert(inputs[i], common);
+  ir::Attributes attributes = anchor->attributes;
+  attributes.set({"type", anchor->is(Op::attention) ? common : anchor->dtype()});
+  return builder.convert(builder.make(anchor->op, inputs, attributes), anchor->dtype());
+}
+
+bool has_kernel(Value value, const Capabilities& capabilities) {
+  if (!is_anchor(value)) return false;
+  if (value->is(Op::norm) && !(value->attributes.has("groups") && value->attributes.flag("center")))
+    return false;
+  const auto is_empty = [](Value operand) { return operand->elements() == 0; };
+  return std::none_of(value->inputs.begin(), value->inputs.end(), is_empty) &&
+         capabilities.has_anchor(*value);
+}
+
+}  // namespace
+
+Ancestry legalize(ir::Module& module, const Capabilities& capabilities) {
+  Ancestry ancestry(module.id_limit());
+  Values pending = module.sorted();
+  std::reverse(pending.begin(), pending.end());
+  while (!pending.empty()) {
+    Value value = pending.back();
+    pending.pop_back();
+    if (module.is_removed(value)) continue;
+
+    const int first_new = module.id_limit();
+    ops::Builder builder(module, value->origin);
+    std::string_view ancestor = ancestry[value->id];
+    Value replacement = is_anchor(value) && !value->is(Op::norm) ? unify_types(builder, value) : nullptr;
+    if (replacement == nullptr && !has_kernel(value, capabilities)) {
+      replacement = ops::decompose(builder, value);
+      if (ancestor.empty()) ancestor = to_string(value->op);
+    }
+    if (replacement == nullptr) continue;
+    module.replace(value, replacement);
+    ancestry.resize(module.id_limit(), ancestor);
+    const Values added = module.added_since(first_new);
+    pending.insert(pending.end(), added.rbegin(), added.rend());
+  }
+  module.remove_dead_code();
+  return ancestry;
+}
+
+}  // namespace gk::kir

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "kir/lower.h"
+
+namespace gk::kir {
+
+/// For each instruction by id, the name of the operator that it was decomposed from; else empty.
+using Ancestry = std::vector<std::string_view>;
+
+/// Decomposes everything that the target has no kernel for, and gives the operands of each anchor one type.
+Ancestry legalize(ir::Module& module, const Capabilities& capabilities);
+
+}  // namespace gk::kir
