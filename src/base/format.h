@@ -12,7 +12,7 @@ namespace gk {
 namespace detail {
 
 template <class T>
-concept HasToString = requires(const T& value) {
+concept HasToString = !std::is_arithmetic_v<T> && requires(const T& value) {
   { to_string(value) } -> std::convertible_to<std::string_view>;
 };
 
