@@ -9,21 +9,27 @@
 namespace gk::onnx {
 
 /// What a name in an ONNX graph stands for. The IR knows only tensors, so sequences and optionals exist only
-/// during import. An optional that holds something is that thing itself.
+/// during import. An optional that is known to hold something is that thing itself.
 struct Item {
-  enum class Kind : std::uint8_t { none, tensor, sequence };
+  enum class Kind : std::uint8_t {
+    none,
+    tensor,
+    sequence,  ///< Of a length known now.
+    /// A sequence whose length is known only at run time: its elements [length, dims...], padded to one
+    /// shape, and their true int64 shapes [length, rank].
+    stacked,
+    maybe,  ///< An optional tensor: the tensor or a stand-in, and a bool scalar that says which.
+  };
 
   Item() = default;
   Item(ir::Value tensor) : kind(Kind::tensor), tensors{tensor} {}  // NOLINT(google-explicit-constructor)
-  static Item sequence(ir::Values elements) {
-    Item item;
-    item.kind = Kind::sequence;
-    item.tensors = std::move(elements);
-    return item;
-  }
+  Item(Kind kind, ir::Values tensors, std::vector<bool> ragged = {})
+      : kind(kind), tensors(std::move(tensors)), ragged(std::move(ragged)) {}
+  static Item sequence(ir::Values elements) { return {Kind::sequence, std::move(elements)}; }
 
   Kind kind = Kind::none;
-  ir::Values tensors;  ///< Every value of the IR that it is made of.
+  ir::Values tensors;        ///< Every value of the IR that it is made of.
+  std::vector<bool> ragged;  ///< Of a stacked sequence: the axes on which an element may be padded.
 };
 
 using Items = std::vector<Item>;

@@ -11,15 +11,20 @@ namespace {
 void add_families(Registry& registry) {
   add_activations(registry);
   add_attention(registry);
+  add_branches(registry);
   add_convolutions(registry);
   add_elementwise(registry);
   add_generators(registry);
   add_indexing(registry);
   add_linear_algebra(registry);
+  add_loops(registry);
   add_microsoft_attention(registry);
   add_normalizations(registry);
+  add_recurrences(registry);
   add_reductions(registry);
   add_resizing(registry);
+  add_selections(registry);
+  add_sequences(registry);
   add_shapes(registry);
   add_slicing(registry);
 }
