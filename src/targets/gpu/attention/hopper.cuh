@@ -1,0 +1,405 @@
+// Attention on Hopper's warpgroup matrix instructions.
+//
+// Blocks are persistent. One warpgroup feeds shared memory through the tensor memory accelerator; each of the
+// others takes 64 queries through all keys. These take turns at the tensor cores, so that the exponentials of
+// one run beside the products of another.
+#pragma once
+
+#include "targets/gpu/attention/softmax.cuh"
+#include "targets/gpu/attention/wgmma.cuh"
+
+namespace gk::gpu::device::attention {
+
+enum class BiasKind { none, per_key, full };
+
+/// A position in a ring of buffers, with the parity of its barriers' current phase.
+template <int kSize>
+struct RingPosition {
+  int slot = 0;
+  int parity = 0;
+
+  GK_DEVICE void advance() {
+    if (++slot == kSize) {
+      slot = 0;
+      parity ^= 1;
+    }
+  }
+};
+
+/// The barriers of a ring of buffers.
+template <int kSize>
+struct Ring {
+  u64 filled[kSize];
+  u64 emptied[kSize];
+
+  GK_DEVICE void init(int producers, int consumers) {
+    for (int slot = 0; slot < kSize; ++slot) {
+      mbarrier_init(shared_address(filled + slot), producers);
+      mbarrier_init(shared_address(emptied + slot), consumers);
+    }
+  }
+  GK_DEVICE void wait_emptied(RingPosition<kSize> at) {
+    mbarrier_wait(shared_address(emptied + at.slot), at.parity ^ 1);
+  }
+  GK_DEVICE void wait_filled(RingPosition<kSize> at) { mbarrier_wait(filled_barrier(at), at.parity); }
+  GK_DEVICE u32 filled_barrier(RingPosition<kSize> at) { return shared_address(filled + at.slot); }
+  /// Called by each consuming warp.
+  GK_DEVICE void release(RingPosition<kSize>& at) {
+    if (lane_index() == 0) mbarrier_arrive(shared_address(emptied + at.slot));
+    at.advance();
+  }
+};
+
+/// `kValueWidth` columns of the result are computed at a time; wider values take several slices.
+template <class T, class Bias, BiasKind kBias, int kKeyWidth, int kValueWidth, int kGroups, int kTileKeys,
+          int kStages, int kQueryStages>
+class HopperAttention {
+ public:
+  static GK_DEVICE constexpr int shared_bytes() { return sizeof(Shared); }
+
+  static GK_DEVICE void run(const HopperArgs& args) {
+    Shared& shared = *reinterpret_cast<Shared*>(shared_memory());
+    const int warp = uniform_warp();
+    if (threadIdx.x == 0) {
+      prefetch_tensor_map(args.q);
+      prefetch_tensor_map(args.k);
+      prefetch_tensor_map(args.v);
+      shared.q_ring.init(1, kWarps);
+      shared.k_ring.init(kBias == BiasKind::per_key ? 2 : 1, kWarps);
+      shared.v_ring.init(1, kWarps);
+    }
+    publish_mbarriers(false);
+    release_dependents();
+
+    if (warp >= kWarps) {
+      if constexpr (kGroups > 1) shrink_registers<kGroups == 2 ? 40 : 32>();
+      wait_for_inputs();
+      if (warp == kWarps && elect_lane()) load_operands(args, shared);
+      if constexpr (kBias == BiasKind::per_key) {
+        if (warp == kWarps + 1) load_key_bias(args, shared);
+      }
+    } else {
+      if constexpr (kGroups > 1) grow_registers<kGroups == 2 ? 232 : kGroups == 3 ? 160 : 112>();
+      wait_for_inputs();
+      Consumer(args, shared, warp).run();
+    }
+  }
+
+ private:
+  static constexpr int kWarps = 4 * kGroups;
+  /// Operands lie in shared memory as panels of 64 columns, whose rows are one swizzled line of 128 bytes.
+  static constexpr int kKeyPanels = (kKeyWidth + 63) / 64;
+  static constexpr int kValuePanels = (kValueWidth + 63) / 64;
+  static constexpr int kQueryPanelBytes = 64 * 128;
+  static constexpr int kKeyPanelBytes = kTileKeys * 128;
+
+  struct Shared {
+    u8 q[kQueryStages][kGroups][kKeyPanels][kQueryPanelBytes];
+    u8 k[kStages][kKeyPanels][kKeyPanelBytes];
+    u8 v[kStages][kValuePanels][kKeyPanelBytes];
+    uint4 outgoing[kWarps][16][8];
+    f32 bias[kStages][kTileKeys];
+    int bias_matters[kStages];  ///< False for a tile of zeros, as most of a padding mask is.
+    Ring<kQueryStages> q_ring;
+    Ring<kStages> k_ring;  ///< Also guards the bias.
+    Ring<kStages> v_ring;
+  };
+
+  struct Pass {
+    int batch;
+    int head;
+    int first_column;
+    int first_query;
+    int groups;
+    int tiles;
+  };
+
+  /// Calls `visit` with each pass of this block. Large passes come first. Neighbouring blocks work on one
+  /// head, to share its keys in the cache. But a causal problem goes from its last queries, which see most,
+  /// to its first, and is dealt out back and forth.
+  template <class Visit>
+  static GK_DEVICE void for_each_pass(const HopperArgs& args, Visit visit) {
+    const Problem& problem = args.problem;
+    const Schedule& schedule = args.schedule;
+    const int blocks = static_cast<int>(gridDim.x);
+    int turn = static_cast<int>(blockIdx.x);
+#pragma unroll 1
+    for (int round = 0; round + turn < schedule.count; round += blocks) {
+      const bool large = round + turn < schedule.large_count;
+      const auto [major, minor] = large ? split(round + turn, schedule.large_divisor)
+                                        : split(round + turn - schedule.large_count, schedule.small_divisor);
+      const auto [head_index, slice] = split(problem.causal ? minor : major, schedule.slices);
+      const auto [batch, head] = split(head_index, schedule.heads);
+      const int size = large ? schedule.size : schedule.size - 1;
+      const int end =
+          (large ? schedule.large_end : schedule.small_end) - (problem.causal ? major : minor) * size;
+      const int groups = lesser(size, end);
+      const int tiles = (visible_keys(problem, kTileQueries * end - 1) + kTileKeys - 1) / kTileKeys;
+      visit(Pass{batch, head, slice * kValueWidth, kTileQueries * (end - groups), groups, tiles});
+      if (problem.causal) turn = blocks - 1 - turn;
+    }
+  }
+
+  static GK_DEVICE void load_operands(const HopperArgs& args, Shared& shared) {
+    RingPosition<kQueryStages> q_at;
+    RingPosition<kStages> at;
+    for_each_pass(args, [&](const Pass& pass) {
+      if (pass.tiles == 0) return;
+      shared.q_ring.wait_emptied(q_at);
+      const u32 q_filled = shared.q_ring.filled_barrier(q_at);
+      mbarrier_arrive_expecting(q_filled, pass.groups * kKeyPanels * kQueryPanelBytes);
+#pragma unroll 1
+      for (int group = 0; group < pass.groups; ++group) {
+        load_panels(shared.q[q_at.slot][group], args.q, q_filled, 0, pass.first_query + 64 * group, pass.head,
+                    pass.batch);
+      }
+      q_at.advance();
+
+      const int key_head = divide(pass.head, args.schedule.heads_per_group);
+#pragma unroll 1
+      for (int key = 0; key < pass.tiles * kTileKeys; key += kTileKeys, at.advance()) {
+        shared.k_ring.wait_emptied(at);
+        mbarrier_arrive_expecting(shared.k_ring.filled_barrier(at), kKeyPanels * kKeyPanelBytes);
+        load_panels(shared.k[at.slot], args.k, shared.k_ring.filled_barrier(at), 0, key, key_head,
+                    pass.batch);
+        shared.v_ring.wait_emptied(at);
+        mbarrier_arrive_expecting(shared.v_ring.filled_barrier(at), kValuePanels * kKeyPanelBytes);
+        load_panels(shared.v[at.slot], args.v, shared.v_ring.filled_barrier(at), pass.first_column, key,
+                    key_head, pass.batch);
+      }
+    });
+  }
+
+  template <int kPanels, int kBytes>
+  static GK_DEVICE void load_panels(u8 (&panels)[kPanels][kBytes], const TensorMap& map, u32 filled,
+                                    int column, int row, int head, int batch) {
+#pragma unroll
+    for (int panel = 0; panel < kPanels; ++panel) {
+      copy_box(shared_address(panels[panel]), map, filled, {column + 64 * panel, row, head, batch});
+    }
+  }
+
+  static GK_DEVICE const Bias* bias_of(const Problem& problem, const Pass& pass) {
+    return row_of<Bias>(problem.bias, pass.batch, pass.head, 0);
+  }
+
+  static GK_DEVICE void load_key_bias(const HopperArgs& args, Shared& shared) {
+    RingPosition<kStages> at;
+    for_each_pass(args, [&](const Pass& pass) {
+      const Bias* bias = bias_of(args.problem, pass);
+#pragma unroll 1
+      for (int tile = 0; tile < pass.tiles; ++tile, at.advance()) {
+        f32 values[kTileKeys / 32];
+#pragma unroll
+        for (int i = 0; i < kTileKeys / 32; ++i) {
+          values[i] = widen(bias[lesser(tile * kTileKeys + 32 * i + lane_index(), args.problem.keys - 1)]);
+        }
+        shared.k_ring.wait_emptied(at);
+        bool matters = false;
+#pragma unroll
+        for (int i = 0; i < kTileKeys / 32; ++i) {
+          shared.bias[at.slot][32 * i + lane_index()] = values[i];
+          matters |= values[i] != 0.0F;
+        }
+        matters = any_in_warp(matters);
+        __syncwarp();
+        if (lane_index() == 0) {
+          shared.bias_matters[at.slot] = matters;
+          mbarrier_arrive(shared.k_ring.filled_barrier(at));
+        }
+      }
+    });
+  }
+
+  /// One warp of a computing warpgroup.
+  class Consumer {
+   public:
+    GK_DEVICE Consumer(const HopperArgs& args, Shared& shared, int warp)
+        : args_(args), problem_(args.problem), shared_(shared), warp_(warp), group_(warp / 4) {}
+
+    GK_DEVICE void run() {
+      if (group_ == kGroups - 1) pass_turn();
+      for_each_pass(args_, [&](const Pass& pass) {
+        if (group_ < pass.groups) {
+          attend(pass);
+        } else if (pass.tiles > 0) {
+          sit_out(pass);
+        }
+      });
+      if (group_ == 0) await_turn();
+    }
+
+   private:
+    GK_DEVICE void await_turn() {
+      if constexpr (kGroups > 1) sync_threads(1 + group_, 256);
+    }
+    GK_DEVICE void pass_turn() {
+      if constexpr (kGroups > 1) signal_threads(group_ == kGroups - 1 ? 1 : 2 + group_, 256);
+    }
+
+    GK_DEVICE void attend(const Pass& pass) {
+      const int first_query = pass.first_query + 16 * warp_;
+      f32 result[kValueWidth / 2] = {};
+      RunningSoftmax softmax;
+      if (pass.tiles > 0) {
+        f32 scores[kTileKeys / 2];
+        u32 weights[kTileKeys / 4];
+        read_bias(pass, first_query, 0);
+        shared_.q_ring.wait_filled(q_at_);
+        shared_.k_ring.wait_filled(k_at_);
+        await_turn();
+        wgmma_fence();
+        multiply_keys(scores);
+        wgmma_commit();
+        pass_turn();
+        wgmma_wait<0>();
+        pin_registers(scores);
+#pragma unroll 1
+        for (int tile = 0;; ++tile) {
+          const bool last = tile == pass.tiles - 1;
+          if (last) shared_.q_ring.release(q_at_);
+          const f32 factor = apply_bias(scores);
+          shared_.k_ring.release(k_at_);
+          hide_keys(scores, problem_, first_query, tile * kTileKeys);
+          softmax.step(scores, factor, result,
+                       [&](int i, f32 first, f32 second) { weights[i] = pack<T>(first, second); });
+          shared_.v_ring.wait_filled(v_at_);
+          if (last) break;
+          shared_.k_ring.wait_filled(k_at_);
+          await_turn();
+          pin_registers(result);
+          wgmma_fence();
+          multiply_values(result, weights);
+          multiply_keys(scores);
+          wgmma_commit();
+          pass_turn();
+          read_bias(pass, first_query, (tile + 1) * kTileKeys);
+          wgmma_wait<0>();
+          pin_registers(scores);
+          pin_registers(result);
+          shared_.v_ring.release(v_at_);
+        }
+        await_turn();
+        pin_registers(result);
+        wgmma_fence();
+        multiply_values(result, weights);
+        wgmma_commit();
+        pass_turn();
+        wgmma_wait<0>();
+        pin_registers(result);
+        shared_.v_ring.release(v_at_);
+      }
+      store(result, softmax, pass, first_query);
+    }
+
+    /// Keeps the rings and the turns going through a pass that has no queries for this warpgroup.
+    GK_DEVICE void sit_out(const Pass& pass) {
+      shared_.q_ring.wait_filled(q_at_);
+      shared_.q_ring.release(q_at_);
+#pragma unroll 1
+      for (int tile = 0; tile < pass.tiles; ++tile) {
+        await_turn();
+        pass_turn();
+        shared_.k_ring.wait_filled(k_at_);
+        shared_.k_ring.release(k_at_);
+        shared_.v_ring.wait_filled(v_at_);
+        shared_.v_ring.release(v_at_);
+      }
+      await_turn();
+      pass_turn();
+    }
+
+    GK_DEVICE void multiply_keys(f32 (&scores)[kTileKeys / 2]) {
+      const u64 q = swizzled_rows(shared_address(shared_.q[q_at_.slot][group_]));
+      const u64 k = swizzled_rows(shared_address(shared_.k[k_at_.slot]));
+#pragma unroll
+      for (int i = 0; i < (kKeyWidth + 15) / 16; ++i) {
+        wgmma<T>(scores, advance_descriptor(q, i / 4 * kQueryPanelBytes + i % 4 * 32),
+                 advance_descriptor(k, i / 4 * kKeyPanelBytes + i % 4 * 32), i > 0);
+      }
+    }
+
+    GK_DEVICE void multiply_values(f32 (&result)[kValueWidth / 2], const u32 (&weights)[kTileKeys / 4]) {
+      const u64 v = swizzled_panels(shared_address(shared_.v[v_at_.slot]), kKeyPanelBytes);
+#pragma unroll
+      for (int i = 0; i < kTileKeys / 16; ++i) {
+        wgmma_from_registers<T>(result, &weights[4 * i], advance_descriptor(v, i * 16 * 128));
+      }
+    }
+
+    GK_DEVICE void read_bias(const Pass& pass, int first_query, int first_key) {
+      if constexpr (kBias == BiasKind::full)
+        bias_.read(problem_, bias_of(problem_, pass), first_query, first_key);
+    }
+
+    /// Returns what the scores must still be multiplied by.
+    GK_DEVICE f32 apply_bias(f32 (&scores)[kTileKeys / 2]) {
+      if constexpr (kBias == BiasKind::full) {
+        bias_.scale_and_add_to(scores, problem_.scale);
+        return 1.0F;
+      }
+      if constexpr (kBias == BiasKind::per_key) {
+        if (any_in_warp(shared_.bias_matters[k_at_.slot])) {
+#pragma unroll
+          for (int i = 0; i < kTileKeys / 2; i += 2) {
+            const float2 bias =
+                *reinterpret_cast<const float2*>(&shared_.bias[k_at_.slot][fragment_column(i / 4)]);
+            scores[i] = fmaf(scores[i], problem_.scale, bias.x);
+            scores[i + 1] = fmaf(scores[i + 1], problem_.scale, bias.y);
+          }
+          __syncwarp();
+          return 1.0F;
+        }
+      }
+      return problem_.scale;
+    }
+
+    /// Goes through shared memory, a panel at a time, so that each row is written as whole lines.
+    GK_DEVICE void store(const f32 (&result)[kValueWidth / 2], const RunningSoftmax& softmax,
+                         const Pass& pass, int first_query) {
+      const f32 normaliser[2] = {softmax.normaliser(problem_, 0), softmax.normaliser(problem_, 1)};
+      const int lane = lane_index();
+      T* out = row_of<T>(problem_.out, pass.batch, pass.head, first_query + lane / 8) + pass.first_column +
+               8 * (lane % 8);
+      const i64 stride = 4 * problem_.out.row;
+      const int rows_left = problem_.queries - first_query - lane / 8;
+      uint4(&rows)[16][8] = shared_.outgoing[warp_];
+#pragma unroll
+      for (int panel = 0; panel < kValuePanels; ++panel) {
+#pragma unroll
+        for (int j = 0; j < 8 && 8 * panel + j < kValueWidth / 8; j += 2) {
+          u32 packed[4] = {};
+#pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            const int at = 4 * (8 * panel + j) + 2 * i;
+            if (at < kValueWidth / 2)
+              packed[i] = pack<T>(result[at] * normaliser[i % 2], result[at + 1] * normaliser[i % 2]);
+          }
+          store_matrices(&rows[lane % 16][(j + lane / 16) ^ (lane % 8)], packed);
+        }
+        __syncwarp();
+        const int column = 64 * panel + 8 * (lane % 8);
+        const bool has_column = column < kValueWidth && pass.first_column + column < problem_.value_width;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const int row = 4 * i + lane / 8;
+          const uint4 line = rows[row][(lane ^ row) % 8];
+          store_line(out + i * stride + 64 * panel, line, has_column && 4 * i < rows_left);
+        }
+        __syncwarp();
+      }
+    }
+
+    const HopperArgs& args_;
+    const Problem& problem_;
+    Shared& shared_;
+    const int warp_;
+    const int group_;
+    RingPosition<kQueryStages> q_at_;
+    RingPosition<kStages> k_at_;
+    RingPosition<kStages> v_at_;
+    BiasTile<Bias, kTileKeys / 2> bias_;
+  };
+};
+
+}  // namespace gk::gpu::device::attention

@@ -1,0 +1,150 @@
+// Softmax over tiles of scores held as tensor-core accumulators, for the tiled attention kernels.
+//
+// A warp holds 16 rows. Element 4 j + 2 r + c of a lane is row lane / 4 + 8 r, column 8 j + 2 (lane % 4) + c.
+#pragma once
+
+#include "targets/gpu/attention/problem.cuh"
+
+namespace gk::gpu::device::attention {
+
+GK_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % 32); }
+GK_DEVICE int fragment_row(int r) { return lane_index() / 4 + 8 * r; }
+GK_DEVICE int fragment_column(int j) { return 8 * j + 2 * (lane_index() % 4); }
+
+/// a * b, which the compiler cannot fuse with a later sum.
+GK_DEVICE f32 rounded_product(f32 a, f32 b) { return fmaf(a, b, 0.0F); }
+
+/// Hides the keys of a tile that lie past the end, or in the future of a row.
+template <int kCount>
+GK_DEVICE void hide_keys(f32 (&scores)[kCount], const Problem& problem, int first_query, int first_key) {
+  if (first_key + 2 * kCount <= visible_keys(problem, first_query)) return;
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const int end = visible_keys(problem, first_query + fragment_row(r)) - first_key - fragment_column(0);
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i) {
+      if (8 * (i / 2) + i % 2 >= end) scores[4 * (i / 2) + 2 * r + i % 2] = -infinity();
+    }
+  }
+}
+
+/// A tile of the bias, read ahead of the scores that it is for.
+template <class Bias, int kCount>
+class BiasTile {
+ public:
+  /// From the matrix of one head in global memory.
+  GK_DEVICE void read(const Problem& problem, const Bias* bias, int first_query, int first_key) {
+    const Bias* rows[2];
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const int query = lesser(first_query + fragment_row(r), problem.queries - 1);
+      rows[r] = bias + query * problem.bias.row + first_key + fragment_column(0);
+    }
+    if (problem.bias_is_paired && first_key + 2 * kCount <= problem.keys) {
+#pragma unroll
+      for (int i = 0; i < kCount / 2; ++i) {
+        const auto pair = load<2>(rows[i % 2] + 8 * (i / 2));
+        values_[2 * i] = widen(pair[0]);
+        values_[2 * i + 1] = widen(pair[1]);
+      }
+    } else {
+      const int last = problem.keys - 1 - first_key - fragment_column(0);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) values_[i] = widen(rows[i / 2 % 2][lesser(8 * (i / 4) + i % 2, last)]);
+    }
+  }
+
+  GK_DEVICE void scale_and_add_to(f32 (&scores)[kCount], f32 scale) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) scores[i] = fmaf(scores[i], scale, values_[i]);
+  }
+
+ private:
+  f32 values_[kCount];
+};
+
+/// The weights exp(score - pivot) and their sums, for a lane's two rows.
+///
+/// Any pivot gives the same softmax, as long as no weight overflows and the largest does not vanish. So the
+/// pivot is the largest score of the first tile, and moves only when a later tile's weights come out too
+/// large for half precision. Most tiles then need no maximum, no shuffle and no rescaling of the result.
+class RunningSoftmax {
+ public:
+  /// Takes a tile whose true scores are `factor` * `scores`, for a positive factor. Calls
+  /// `emit(i, first, second)` with the weights of elements 2 i and 2 i + 1, maybe twice: the last call
+  /// counts. `result` holds the weighted values so far, and is rescaled if the pivot moves.
+  template <int kCount, int kResults, class Emit>
+  GK_DEVICE void step(f32 (&scores)[kCount], f32 factor, f32 (&result)[kResults], Emit emit) {
+    bool move = must_move_;
+    f32 tile_sum[2];
+#pragma unroll 1
+    while (true) {
+      if (move) move_pivot(scores, factor, result);
+      const f32 slope = factor * kLog2E;
+#pragma unroll
+      for (int i = 0; i < kCount / 2; ++i) {
+        const f32 first = approximate_exp2(fmaf(scores[2 * i], slope, offset_[i % 2]));
+        const f32 second = approximate_exp2(fmaf(scores[2 * i + 1], slope, offset_[i % 2]));
+        tile_sum[i % 2] = i < 2 ? first + second : tile_sum[i % 2] + (first + second);
+        emit(i, first, second);
+      }
+      if (move || !any_in_warp(fmaxf(tile_sum[0], tile_sum[1]) > kLargestWeight)) break;
+      move = true;
+    }
+    sum_[0] += tile_sum[0];
+    sum_[1] += tile_sum[1];
+  }
+
+  /// What the result of row `r` must be multiplied by. The whole warp calls this.
+  GK_DEVICE f32 normaliser(const Problem& problem, int r) const {
+    return normaliser_of(problem, warp_sum<4>(sum_[r]));
+  }
+
+ private:
+  static constexpr f32 kLargestWeight = 32768.0F;
+  /// Up to here, rounding pivot * log2(e) changes a weight by less than half precision can show.
+  static constexpr f32 kLargestFoldedPivot = 512.0F;
+
+  template <int kCount, int kResults>
+  GK_DEVICE void move_pivot(f32 (&scores)[kCount], f32& factor, f32 (&result)[kResults]) {
+    f32 shrink[2];
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      f32 largest[2] = {scores[2 * r], scores[2 * r + 1]};
+#pragma unroll
+      for (int i = 2; i < kCount / 2; ++i) {
+        largest[i % 2] = fmaxf(largest[i % 2], scores[4 * (i / 2) + 2 * r + i % 2]);
+      }
+      const f32 pivot = fmaxf(pivot_[r], rounded_product(warp_max<4>(fmaxf(largest[0], largest[1])), factor));
+      shrink[r] = weight_of(pivot_[r], pivot);
+      sum_[r] *= shrink[r];
+      pivot_[r] = pivot;
+      offset_[r] = -pivot * kLog2E;
+    }
+    if (has_result_) {
+#pragma unroll
+      for (int i = 0; i < kResults; ++i) result[i] *= shrink[i / 2 % 2];
+    }
+    has_result_ = true;
+
+    // A huge pivot, such as a mask of the lowest float, is subtracted before log2(e) comes in, on every tile.
+    must_move_ = any_in_warp(fmaxf(fabsf(pivot_[0]), fabsf(pivot_[1])) > kLargestFoldedPivot);
+    if (must_move_) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        const f32 pivot = pivot_[i / 2 % 2];
+        scores[i] = rounded_product(scores[i], factor) - (pivot == -infinity() ? 0.0F : pivot);
+      }
+      factor = 1.0F;
+      offset_[0] = offset_[1] = 0.0F;
+    }
+  }
+
+  f32 pivot_[2] = {-infinity(), -infinity()};
+  f32 offset_[2] = {0.0F, 0.0F};  ///< Added to score * log2(e).
+  f32 sum_[2] = {0.0F, 0.0F};     ///< Of this lane's columns.
+  bool must_move_ = true;
+  bool has_result_ = false;
+};
+
+}  // namespace gk::gpu::device::attention

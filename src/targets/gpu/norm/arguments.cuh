@@ -1,0 +1,43 @@
+// What the host passes to the group norm kernel.
+#pragma once
+
+#include "targets/gpu/device/types.cuh"
+
+namespace gk::gpu::device::group_norm {
+
+/// Sums over some values. In fp64, their variance survives a large mean.
+struct alignas(16) Sums {
+  f64 plain;
+  f64 squared;
+};
+
+enum class Phase : int {
+  whole,       ///< The chunks of a slab are one block or one cluster, so one launch does everything.
+  statistics,  ///< The first of two launches.
+  normalise,
+};
+
+/// A block takes a chunk of the pixels of one image, and a slab of whole groups of channels. Its threads form
+/// `rows` rows of `lanes`, each with a vector of channels.
+struct Args {
+  const void* x;
+  Sums* partials;  ///< [image, slab, group of the slab, chunk], between two launches.
+  i64 image_stride;
+  f64 share;  ///< One over the number of values in a group.
+  Divisor chunks;
+  Divisor slabs;
+  Divisor lanes;
+  Divisor group_channels;
+  int pixel_stride;
+  int pixels;
+  int channels;
+  int chunk_pixels;
+  int slab_groups;
+  int rows;
+  int last_batch;  ///< Where in a chunk the last of its batches of pixels starts.
+  int team_bits;   ///< A team of 2 ^ team_bits lanes adds up one group.
+  f32 epsilon;
+  Phase phase;
+};
+
+}  // namespace gk::gpu::device::group_norm

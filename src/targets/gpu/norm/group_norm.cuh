@@ -1,0 +1,262 @@
+// Group normalisation over [image, pixel, channel].
+//
+// A thread keeps to one vector of channels, whichever groups they fall in. It sums in fp32, around a value
+// that it has seen, so that a large mean cancels nothing; the threads' sums are added in fp64, in a fixed
+// order.
+#pragma once
+
+#include "targets/gpu/device/packed.cuh"
+#include "targets/gpu/norm/arguments.cuh"
+
+namespace gk::gpu::device::group_norm {
+
+/// How the chunks of one launch exchange their sums on a GPU without clusters, where there is only ever one.
+struct SingleBlock {
+  GK_DEVICE void open(int /*expected_sums*/) {}
+  GK_DEVICE void send(int /*block*/, Sums* /*place*/, const Sums& /*sums*/) {}
+  GK_DEVICE void await() {}
+};
+
+/// A thread has `kDepth` vectors in flight.
+template <class T, class Epilogue, class Exchange, int kDepth>
+class GroupNorm {
+ public:
+  GK_DEVICE GroupNorm(const Args& args, const typename Epilogue::Args& epilogue)
+      : args_(args), epilogue_(epilogue) {
+    const int block = static_cast<int>(blockIdx.x);
+    set_ = divide(block, args.chunks);
+    chunk_ = block - set_ * value_of(args.chunks);
+    image_ = divide(set_, args.slabs);
+    const int slab = set_ - image_ * value_of(args.slabs);
+    row_ = divide(thread(), args.lanes);
+    lane_ = thread() - row_ * value_of(args.lanes);
+    const int channel = (slab * value_of(args.lanes) + lane_) * kWidth;
+    channel_ = lesser(channel, args.channels - kWidth);
+    first_pixel_ = chunk_ * args.chunk_pixels + row_;
+    const bool has_work = row_ < args.rows && channel < args.channels;
+    end_pixel_ = has_work ? lesser((chunk_ + 1) * args.chunk_pixels, args.pixels) : 0;
+    x_ = static_cast<const T*>(args.x) + image_ * args.image_stride + channel_;
+  }
+
+  GK_DEVICE void run() {
+    const int chunks = value_of(args_.chunks);
+    const bool exchanges = args_.phase == Phase::whole && chunks > 1;
+    auto& exchange = *reinterpret_cast<Exchange*>(shared_memory());
+    auto* scalings = reinterpret_cast<Scaling*>(shared_memory() + 16);
+    auto* received = reinterpret_cast<Sums*>(scalings + args_.slab_groups + args_.slab_groups % 2);
+    auto* pieces = reinterpret_cast<Piece*>(received + (exchanges ? args_.slab_groups * chunks : 0));
+    Sums* partials = args_.partials + i64{set_} * args_.slab_groups * chunks;
+    const auto keep_scaling = [&](int group, int lane, const Sums& sums) {
+      if (lane == 0) scalings[group] = scaling_of(sums);
+    };
+    const auto add_chunks = [&](const Sums* all) {
+      add_groups([&](int group) { return Span{group * chunks, (group + 1) * chunks}; },
+                 [&](int i) { return all[i]; }, keep_scaling);
+    };
+
+    typename Epilogue::Columns columns;
+    if (args_.phase == Phase::normalise) {
+      // The first launch lets this one start only once x is there.
+      release_dependents();
+      columns = Epilogue::load_columns(epilogue_, channel_);
+      load_batch(last_batch());
+      wait_for_inputs();
+      add_chunks(partials);
+    } else {
+      if (exchanges) exchange.open(args_.slab_groups * chunks);
+      wait_for_inputs();
+      release_dependents();
+      sum_own_pixels(pieces);
+      columns = Epilogue::load_columns(epilogue_, channel_);
+      __syncthreads();
+      add_groups([&](int group) { return pieces_of(group); }, [&](int i) { return sums_of(pieces[i]); },
+                 [&](int group, int lane, const Sums& sums) {
+                   const int place = group * chunks + chunk_;
+                   if (args_.phase == Phase::statistics) {
+                     if (lane == 0) partials[place] = sums;
+                   } else if (exchanges) {
+                     for (int to = lane; to < chunks; to += 1 << args_.team_bits) {
+                       exchange.send(to, received + place, sums);
+                     }
+                   } else {
+                     keep_scaling(group, lane, sums);
+                   }
+                 });
+      if (args_.phase == Phase::statistics) return;
+      if (exchanges) {
+        exchange.await();
+        add_chunks(received);
+      }
+    }
+    __syncthreads();
+    normalise(scalings, columns);
+  }
+
+ private:
+  static constexpr int kWidth = Epilogue::kWidth;
+
+  /// One thread's sums over those of its channels that are in one group, of distances from `origin`.
+  struct alignas(16) Piece {
+    f32 count;
+    f32 origin;
+    f32 plain;
+    f32 squared;
+  };
+
+  struct alignas(8) Scaling {
+    f32 factor;
+    f32 shift;
+  };
+
+  struct Span {
+    int begin;
+    int end;
+  };
+
+  static GK_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
+  static GK_DEVICE int value_of(const Divisor& divisor) { return static_cast<int>(divisor.value); }
+
+  static GK_DEVICE Sums sums_of(const Piece& piece) {
+    const f64 origin = piece.origin;
+    const f64 distances = piece.plain;
+    const f64 plain = piece.count * origin + distances;
+    return {plain, origin * (plain + distances) + piece.squared};
+  }
+
+  GK_DEVICE Scaling scaling_of(const Sums& sums) const {
+    const f64 mean = sums.plain * args_.share;
+    const f32 variance = max_or_nan(static_cast<f32>(sums.squared * args_.share - mean * mean), 0.0F);
+    const f32 factor = approximate_divide(1.0F, sqrtf(variance + args_.epsilon));
+    return {factor, -static_cast<f32>(mean) * factor};
+  }
+
+  /// Within the slab, of one of this thread's channels.
+  GK_DEVICE int group_of(int c) const { return divide(lane_ * kWidth + c, args_.group_channels); }
+
+  /// Pieces are ordered by the sum of their lane and their group, which keeps each group's together.
+  GK_DEVICE Span pieces_of(int group) const {
+    const int first = group * value_of(args_.group_channels);
+    const int last = first + value_of(args_.group_channels) - 1;
+    return {(first / kWidth + group) * args_.rows, (last / kWidth + group + 1) * args_.rows};
+  }
+
+  GK_DEVICE int batch_pixels() const { return kDepth * args_.rows; }
+  GK_DEVICE int last_batch() const { return first_pixel_ + args_.last_batch; }
+
+  GK_DEVICE void load_vector(int i, int pixel) {
+    if (pixel < end_pixel_) batch_[i].load(x_ + i64{pixel} * args_.pixel_stride);
+  }
+
+  GK_DEVICE void load_batch(int first) {
+#pragma unroll
+    for (int i = 0; i < kDepth; ++i) load_vector(i, first + i * args_.rows);
+  }
+
+  /// Leaves the last batch loaded.
+  GK_DEVICE void sum_own_pixels(Piece* pieces) {
+    load_batch(first_pixel_);
+    f32 origins[kWidth];
+#pragma unroll
+    for (int c = 0; c < kWidth; ++c) {
+      origins[c] = c > 0 && group_of(c) == group_of(c - 1) ? origins[c - 1] : batch_[0][c];
+    }
+
+    f32 count = 0;
+    f32 plain[kWidth] = {};
+    f32 squared[kWidth] = {};
+#pragma unroll 1
+    for (int first = first_pixel_; first <= last_batch(); first += batch_pixels()) {
+#pragma unroll
+      for (int i = 0; i < kDepth; ++i) {
+        const int pixel = first + i * args_.rows;
+        if (pixel >= end_pixel_) break;
+        count += 1;
+#pragma unroll
+        for (int c = 0; c < kWidth; ++c) {
+          const f32 distance = batch_[i][c] - origins[c];
+          plain[c] += distance;
+          squared[c] = fmaf(distance, distance, squared[c]);
+        }
+        load_vector(i, pixel + batch_pixels());
+      }
+    }
+
+    if (row_ >= args_.rows) return;
+    Piece piece = {};
+#pragma unroll
+    for (int c = 0; c < kWidth; ++c) {
+      piece = {piece.count + count, origins[c], piece.plain + plain[c], piece.squared + squared[c]};
+      if (c == kWidth - 1 || group_of(c + 1) != group_of(c)) {
+        pieces[(lane_ + group_of(c)) * args_.rows + row_] = piece;
+        piece = {};
+      }
+    }
+  }
+
+  /// For each group of the slab, a team adds `term(i)` over `span_of(group)`. Each of its lanes then calls
+  /// `take(group, lane, total)`.
+  template <class SpanOf, class Term, class Take>
+  GK_DEVICE void add_groups(SpanOf span_of, Term term, Take take) const {
+    const int size = 1 << args_.team_bits;
+    const int lane = thread() & (size - 1);
+#pragma unroll 1
+    for (int group = thread() >> args_.team_bits; any_in_warp(group < args_.slab_groups);
+         group += static_cast<int>(blockDim.x) >> args_.team_bits) {
+      const Span span = group < args_.slab_groups ? span_of(group) : Span{};
+      Sums total = {};
+#pragma unroll 1
+      for (int first = span.begin + lane; first < span.end; first += 4 * size) {
+        Sums terms[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) terms[i] = term(lesser(first + i * size, span.end - 1));
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          if (first + i * size < span.end)
+            total = {total.plain + terms[i].plain, total.squared + terms[i].squared};
+        }
+      }
+#pragma unroll 1
+      for (int mask = size / 2; mask > 0; mask /= 2) {
+        total = {total.plain + shuffle_xor(total.plain, mask),
+                 total.squared + shuffle_xor(total.squared, mask)};
+      }
+      if (group < args_.slab_groups) take(group, lane, total);
+    }
+  }
+
+  /// Goes backwards from the batch at hand, as what was read last is likeliest to be in the cache.
+  GK_DEVICE void normalise(const Scaling* scalings, const typename Epilogue::Columns& columns) {
+    Scaling own[kWidth];
+#pragma unroll
+    for (int c = 0; c < kWidth; ++c) own[c] = scalings[group_of(c)];
+#pragma unroll 1
+    for (int first = last_batch(); first >= first_pixel_; first -= batch_pixels()) {
+#pragma unroll
+      for (int i = 0; i < kDepth; ++i) {
+        const int pixel = first + i * args_.rows;
+        f32 normalised[1][kWidth];
+#pragma unroll
+        for (int c = 0; c < kWidth; ++c) normalised[0][c] = fmaf(batch_[i][c], own[c].factor, own[c].shift);
+        if (first > first_pixel_) load_vector(i, pixel - batch_pixels());
+        if (pixel >= end_pixel_) continue;
+        const int at[3] = {image_, pixel, channel_};
+        Epilogue::apply(epilogue_, at, columns, Epilogue::load(epilogue_, at), normalised);
+      }
+    }
+  }
+
+  const Args& args_;
+  const typename Epilogue::Args& epilogue_;
+  const T* x_;  ///< This thread's channels of the image's first pixel.
+  int image_;
+  int set_;  ///< Shared by the blocks that differ only in their chunk.
+  int chunk_;
+  int row_;
+  int lane_;
+  int channel_;
+  int first_pixel_;  ///< This thread has every `rows`th pixel from here.
+  int end_pixel_;
+  Packed<T, kWidth> batch_[kDepth] = {};
+};
+
+}  // namespace gk::gpu::device::group_norm

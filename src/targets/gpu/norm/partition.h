@@ -1,0 +1,37 @@
+// How a group norm is cut into blocks.
+#pragma once
+
+#include <cstdint>
+
+#include "targets/gpu/architecture.h"
+
+namespace gk::gpu::norm {
+
+inline constexpr int kThreads = 256;
+inline constexpr int kBlocksPerMultiprocessor = 2;
+inline constexpr int kDepth = 8;  ///< The vectors that a thread holds at once.
+
+/// None is 0. A group has at most kThreads channels.
+struct Extents {
+  std::int64_t images = 1;
+  std::int64_t pixels = 1;
+  std::int64_t groups = 1;
+  std::int64_t group_channels = 1;
+  std::int64_t width = 1;  ///< The channels in a vector, which divides their number.
+  std::int64_t element_bytes = 1;
+};
+
+/// The channels of an image are cut into slabs of whole groups and vectors, and its pixels into chunks. The
+/// last of each may be smaller, but is not empty.
+struct Partition {
+  std::int64_t slabs = 1;
+  std::int64_t slab_groups = 1;
+  std::int64_t lanes = 1;  ///< The vectors across a slab.
+  std::int64_t chunks = 1;
+  std::int64_t chunk_pixels = 1;
+  bool is_one_launch = true;  ///< Then the chunks of a slab form a cluster.
+};
+
+Partition choose_partition(const Extents& extents, const Architecture& architecture);
+
+}  // namespace gk::gpu::norm

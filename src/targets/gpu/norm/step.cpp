@@ -1,0 +1,147 @@
+// The host's side of group_norm.cuh.
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "targets/gpu/codegen/writer.h"
+#include "targets/gpu/epilogue.h"
+#include "targets/gpu/norm/arguments.cuh"
+#include "targets/gpu/norm/partition.h"
+#include "targets/gpu/templates.h"
+
+namespace gk::gpu::norm {
+namespace {
+
+using device::group_norm::Args;
+using device::group_norm::Phase;
+using device::group_norm::Sums;
+
+/// The most channels that a thread can read at once.
+int vector_width(const kir::View& x) {
+  std::int64_t width = std::gcd(static_cast<std::int64_t>(16 / size_of(x.type)), x.offset.known_divisor());
+  for (const std::size_t axis : {0, 1}) {
+    if (x.dims[axis] != Expr(1)) width = std::gcd(width, x.strides[axis].known_divisor());
+  }
+  return static_cast<int>(std::gcd(width, x.dims[2].known_divisor()));
+}
+
+Args args_for(const Extents& extents, const Partition& partition) {
+  const std::int64_t rows = kThreads / partition.lanes;
+  const auto team = static_cast<unsigned>(std::clamp<std::int64_t>(kThreads / partition.slab_groups, 1, 32));
+  return {.share = 1.0 / static_cast<double>(extents.pixels * extents.group_channels),
+          .chunks = make_divisor(partition.chunks),
+          .slabs = make_divisor(partition.slabs),
+          .lanes = make_divisor(partition.lanes),
+          .group_channels = make_divisor(extents.group_channels),
+          .pixels = static_cast<int>(extents.pixels),
+          .channels = static_cast<int>(extents.groups * extents.group_channels),
+          .chunk_pixels = static_cast<int>(partition.chunk_pixels),
+          .slab_groups = static_cast<int>(partition.slab_groups),
+          .rows = static_cast<int>(rows),
+          .last_batch = static_cast<int>(round_up(partition.chunk_pixels, kDepth * rows) - kDepth * rows),
+          .team_bits = static_cast<int>(std::bit_width(team)) - 1};
+}
+
+/// In slots of 16 bytes: the exchange, the groups' scalings, the sums of a cluster and the threads' pieces.
+std::int64_t shared_bytes(const Partition& partition) {
+  const std::int64_t groups = partition.slab_groups;
+  const std::int64_t received = partition.is_one_launch ? groups * partition.chunks : 0;
+  const std::int64_t pieces = (partition.lanes + groups) * (kThreads / partition.lanes);
+  return 16 * (1 + divide_up(groups, 2) + received + pieces);
+}
+
+class GroupNormStep final : public Step {
+ public:
+  GroupNormStep(Context& context, const kir::Kernel& kernel)
+      : norm_(std::get<kir::GroupNorm>(kernel.anchor)),
+        architecture_(context.architecture()),
+        width_(vector_width(norm_.x)),
+        epilogue_(context.plan(), kernel, {.width = width_}) {
+    const bool has_clusters = architecture_.has_wgmma;
+    Source source{.name = kernel.name,
+                  .includes = {"targets/gpu/norm/group_norm.cuh"},
+                  .text = epilogue_.text(),
+                  .max_threads = kThreads,
+                  .min_blocks = kBlocksPerMultiprocessor,
+                  .cost = 60};
+    if (has_clusters) source.includes.emplace_back("targets/gpu/norm/cluster.cuh");
+    source.text += format(
+        "struct Params {{ group_norm::Args norm; Epilogue::Args epilogue; }};\n"
+        "using Kernel = group_norm::GroupNorm<{}, Epilogue, group_norm::{}, {}>;\n"
+        "GK_DEVICE void run(const Params& params) {{ Kernel(params.norm, params.epilogue).run(); }}\n",
+        stored_type(norm_.x.type), has_clusters ? "BlockCluster" : "SingleBlock", kDepth);
+    function_ = context.add(std::move(source));
+  }
+
+  std::size_t scratch_bytes(const Bindings& sizes, int /*choice*/) const override {
+    const Extents extents = extents_at(sizes);
+    const Partition partition = choose_partition(extents, architecture_);
+    if (partition.is_one_launch) return 0;
+    return extents.images * partition.slabs * partition.chunks * partition.slab_groups * sizeof(Sums);
+  }
+
+  std::string describe(const Bindings& sizes, int /*choice*/) const override {
+    const Partition partition = choose_partition(extents_at(sizes), architecture_);
+    return format("{}, {} slabs of {} chunks", partition.is_one_launch ? "one pass" : "two passes",
+                  partition.slabs, partition.chunks);
+  }
+
+  void record(Recorder& recorder, int /*choice*/) const override {
+    const Extents extents = extents_at(recorder.frame().sizes);
+    const Partition partition = choose_partition(extents, architecture_);
+    Args args = args_for(extents, partition);
+    args.x = recorder.address(norm_.x);
+    args.image_stride = recorder.size(norm_.x.strides[0]);
+    args.pixel_stride = static_cast<int>(recorder.size(norm_.x.strides[1]));
+    args.epsilon = static_cast<float>(norm_.epsilon);
+    const auto launch_phase = [&](Phase phase) {
+      args.phase = phase;
+      Launch launch{.function = function_,
+                    .grid = {extents.images * partition.slabs * partition.chunks},
+                    .block = {kThreads},
+                    .cluster = {phase == Phase::whole ? partition.chunks : 1},
+                    .shared_bytes = shared_bytes(partition)};
+      launch.append(args);
+      epilogue_.append_arguments(launch, recorder.frame());
+      recorder.launch(std::move(launch));
+    };
+    if (partition.is_one_launch) {
+      launch_phase(Phase::whole);
+    } else {
+      args.partials = reinterpret_cast<Sums*>(recorder.scratch());
+      launch_phase(Phase::statistics);
+      launch_phase(Phase::normalise);
+    }
+  }
+
+ private:
+  Extents extents_at(const Bindings& sizes) const {
+    return {.images = sizes(norm_.x.dims[0]),
+            .pixels = sizes(norm_.x.dims[1]),
+            .groups = norm_.groups,
+            .group_channels = sizes(norm_.x.dims[2]) / norm_.groups,
+            .width = width_,
+            .element_bytes = static_cast<std::int64_t>(size_of(norm_.x.type))};
+  }
+
+  const kir::GroupNorm& norm_;
+  const Architecture& architecture_;
+  int width_;
+  Epilogue epilogue_;
+  FunctionId function_ = 0;
+};
+
+}  // namespace
+
+bool has_anchor(const ir::Instruction& instruction, const Architecture& /*architecture*/) {
+  // A block must reach across a group, even at one channel for each thread.
+  const std::int64_t most_channels = instruction.attributes.integer("groups") * kThreads;
+  return compute_type(instruction.inputs[0]->dtype()) == DType::f32 &&
+         instruction.dim(1).range().high <= most_channels;
+}
+
+std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel) {
+  return std::make_unique<GroupNormStep>(context, kernel);
+}
+
+}  // namespace gk::gpu::norm
