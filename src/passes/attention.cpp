@@ -118,6 +118,18 @@ std::optional<Dims> stretched_dims(Value product, const std::vector<Step>& steps
   return last->value->dims();
 }
 
+/// How many heads the rows of `query` were cut from by a reshape; 1 if none shows.
+Expr heads_in_row(Value query) {
+  const Expr width = query->dim(-1);
+  if (width == 0) return 1;
+  for (Value view = query; view->is(Op::reshape) || view->is(Op::transpose); view = view->inputs[0]) {
+    const Value source = view->inputs[0];
+    if (!view->is(Op::reshape) || source->rank() == 0 || source->dim(-1) == width) continue;
+    return exact_div(source->dim(-1), width).value_or(1);
+  }
+  return 1;
+}
+
 /// Splits the leading axes of the scores into batch and heads as the model itself does somewhere, so that
 /// operands and masks stay views.
 Dims split_heads(const Dims& scores, Value query, const std::vector<Step>& steps) {
@@ -135,6 +147,9 @@ Dims split_heads(const Dims& scores, Value query, const std::vector<Step>& steps
       return {candidate->dim(0), candidate->dim(1), rows, scores.back()};
     }
   }
+  const Expr heads = heads_in_row(query);
+  const auto batch = lead.size() == 1 && heads.constant() > 1 ? exact_div(lead[0], heads) : std::nullopt;
+  if (batch) return {*batch, heads, rows, scores.back()};
   return {lead[0], product(lead.subspan(1)), rows, scores.back()};
 }
 

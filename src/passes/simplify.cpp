@@ -2,6 +2,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "base/error.h"
 #include "ir/rewrite.h"
 #include "ops/fold.h"
 #include "passes/rules.h"
@@ -95,8 +96,14 @@ bool sweep(ir::Module& module, const Rule& extra) {
     if (!is_pure(value)) return nullptr;
     if (const Value earlier = common.find_or_add(value)) return earlier;
     builder.set_origin(value->origin);
-    const Value replacement = first_replacement(builder, value, extra);
-    return replacement == nullptr ? nullptr : conform(builder, replacement, value->type);
+    try {
+      const Value replacement = first_replacement(builder, value, extra);
+      return replacement == nullptr ? nullptr : conform(builder, replacement, value->type);
+    } catch (const Error& error) {
+      // A rule can bring sizes together that never fit. That is for the run to report, if it gets there.
+      if (error.kind() != ErrorKind::invalid_model) throw;
+      return nullptr;
+    }
   });
 }
 

@@ -128,6 +128,11 @@ TEST_F(Attention, RecoversHeadsFromThreeAxes) {
   EXPECT_TRUE(attention->inputs[3]->is(Op::broadcast));
 }
 
+TEST_F(Attention, RecoversHeadsThatWereCutIntoTheBatch) {
+  const Value x = b.swap_axes(b.reshape(input({length, batch, 24}), {length, batch * 3, 8}), 0, 1);
+  EXPECT_EQ(fused(b.matmul(b.softmax(product(x, x), -1), x))->dims(), (Dims{batch, 3, length, 8}));
+}
+
 TEST_F(Attention, TakesPlainMatricesWithChannelsFirst) {
   const Value weights = b.softmax(b.matmul(input({3, 8}), input({8, 7})), -1);
   fused(b.matmul(input({6, 7}), b.swap_axes(weights, 0, 1)));
