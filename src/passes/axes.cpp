@@ -86,6 +86,13 @@ ir::Value make_slice(ops::Builder& builder, ir::Value x, const std::vector<Strid
   return builder.make(ir::Op::slice, {x}, attributes);
 }
 
+bool may_drop_repeats(ir::Value gather, Expr count) {
+  const Expr length = gather->inputs[0]->dim(gather->attributes.integer("axis"));
+  const Expr repeated = gather->inputs[1]->elements();
+  return count == repeated || provably_le(1, repeated) || provably_le(1, length) ||
+         (length != 0 && exact_div(count, length));
+}
+
 ir::Value unbroadcast(ir::Value value) { return value->is(ir::Op::broadcast) ? value->inputs[0] : value; }
 
 }  // namespace gk::passes

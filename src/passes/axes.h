@@ -29,6 +29,10 @@ struct Stride {
 std::vector<Stride> strides_of(ir::Value slice);
 ir::Value make_slice(ops::Builder& builder, ir::Value x, const std::vector<Stride>& strides);
 
+/// Whether a gather may read `count` indices once each, where it now reads them repeated. It may not if there
+/// can be no repeats at all, and nothing in the table for them to point at.
+bool may_drop_repeats(ir::Value gather, Expr count);
+
 /// The operand of a broadcast; any other value itself.
 ir::Value unbroadcast(ir::Value value);
 

@@ -63,7 +63,9 @@ Value shrink_gather(Builder& builder, Value value) {
   const std::int64_t axis = value->attributes.integer("axis");
   Value table = value->inputs[0];
   if (unbroadcast(table)->dim(axis) == table->dim(axis)) table = unbroadcast(table);
-  const Values operands{table, unbroadcast(value->inputs[1])};
+  Value indices = value->inputs[1];
+  if (may_drop_repeats(value, unbroadcast(indices)->elements())) indices = unbroadcast(indices);
+  const Values operands{table, indices};
   return operands == value->inputs ? nullptr : builder.remake(*value, operands);
 }
 

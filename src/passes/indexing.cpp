@@ -42,7 +42,7 @@ std::optional<Run> as_run(Value indices) {
 Value gather_as_view(Builder& builder, Value gather) {
   if (gather->elements() == 0) return nullptr;
   const auto run = as_run(gather->inputs[1]);
-  if (!run) return nullptr;
+  if (!run || !may_drop_repeats(gather, run->stride.size)) return nullptr;
   const Value table = gather->inputs[0];
   const std::int64_t axis = gather->attributes.integer("axis");
   const Expr length = table->dim(axis);

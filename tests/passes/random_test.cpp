@@ -126,9 +126,24 @@ class RandomGraph {
   Values values_;
 };
 
+/// An index out of range makes a run illegal even where the result is empty, so that nothing reads it.
 std::optional<std::vector<Tensor>> run_if_legal(const ir::Module& module, const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> results(module.id_limit());
+  for (std::size_t i = 0; i < inputs.size(); ++i) results[module.parameters()[i]->id] = inputs[i];
+  const auto result_of = [&](Value value) {
+    return value->is(Op::constant) ? value->literal : results[value->id];
+  };
+  const auto check_indices = [&](const ir::Instruction& instruction, const Tensor& result) {
+    results[instruction.id] = result;
+    if (!instruction.is(Op::gather)) return;
+    const std::int64_t size =
+        result_of(instruction.inputs[0]).shape()[instruction.attributes.integer("axis")];
+    for (const std::int64_t index : result_of(instruction.inputs[1]).to_ints()) {
+      if (index < -size || index >= size) fail(ErrorKind::invalid_input, "an index is out of range");
+    }
+  };
   try {
-    return ref::run(module, inputs);
+    return ref::run(module, inputs, {}, check_indices);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid_input) throw;
     return std::nullopt;
@@ -152,7 +167,9 @@ TEST(RandomGraphs, KeepTheirResults) {
       const std::vector<Tensor> inputs = graph.inputs();
       const auto wanted = run_if_legal(graph.module(), inputs);
       if (!wanted) continue;
-      ASSERT_TRUE(std::ranges::equal(ref::run(optimized, inputs), *wanted, agree)) << to_string(optimized);
+      const auto got = run_if_legal(optimized, inputs);
+      EXPECT_TRUE(got && std::ranges::equal(*got, *wanted, agree)) << format(
+          "with x0 {{{}}} and x2 {{{}}}\n{}", join(inputs[0].shape()), join(inputs[2].shape()), optimized);
       ++compared;
     }
   }
