@@ -121,4 +121,7 @@ std::vector<Expr> symbols_of(const Instruction& instruction);
 /// rank or any size disagrees with what is declared, bound, or in the symbol's range.
 bool bind_dims(const Dims& declared, const Ints& actual, Bindings& sizes);
 
+/// Binds the symbols of a parameter to an input's shape, or throws invalid_input.
+void bind_parameter(const Instruction& parameter, DType type, const Ints& shape, Bindings& sizes);
+
 }  // namespace gk::ir

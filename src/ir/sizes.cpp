@@ -74,4 +74,14 @@ bool bind_dims(const Dims& declared, const Ints& actual, Bindings& sizes) {
                     [&](Expr dim, std::int64_t size) { return sizes(dim) == size; });
 }
 
+void bind_parameter(const Instruction& parameter, DType type, const Ints& shape, Bindings& sizes) {
+  if (type == parameter.dtype() && bind_dims(parameter.dims(), shape, sizes)) return;
+  std::string known;
+  for (const Expr symbol : symbols_of(parameter)) {
+    if (const auto size = sizes.find(symbol)) known += format(", {} = {}", symbol, *size);
+  }
+  fail(ErrorKind::invalid_input, "input {} must be {}{}, but is {}, {{{}}}",
+       quote(parameter.attributes.text("name")), parameter.type, known, type, join(shape));
+}
+
 }  // namespace gk::ir

@@ -31,11 +31,13 @@ bool is_identity(const ir::Instruction& instruction) {
   }
 }
 
-/// The size that `clamped` limits to a constant over 1, as slicing a table by a length does; else itself.
-Expr unclamped(Expr clamped) {
-  if (clamped.kind() != Expr::Kind::min) return clamped;
-  const std::span<const Expr> operands = clamped.operands();
-  return operands[0].is_constant() && operands[0].value() > 1 ? operands[1] : clamped;
+/// A size without the limits that leave 1 as it is and make nothing else 1, as slicing by a length puts on
+/// it.
+Expr unclamped(Expr size) {
+  const bool is_min = size.kind() == Expr::Kind::min;
+  if (!is_min && size.kind() != Expr::Kind::max) return size;
+  const std::optional<std::int64_t> limit = size.operands()[0].constant();
+  return limit && (is_min ? *limit > 1 : *limit < 1) ? unclamped(size.operands()[1]) : size;
 }
 
 /// Whether two sizes are 1 together or not at all, so that broadcasting them only asks that they be equal.

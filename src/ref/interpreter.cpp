@@ -42,16 +42,6 @@ Tensor check(const Call& call) {
   return call.inputs[0];
 }
 
-void bind_parameter(const ir::Instruction& parameter, const Tensor& input, Bindings& sizes) {
-  if (input.type() == parameter.dtype() && ir::bind_dims(parameter.dims(), input.shape(), sizes)) return;
-  std::string known;
-  for (const Expr symbol : ir::symbols_of(parameter)) {
-    if (const auto size = sizes.find(symbol)) known += format(", {} = {}", symbol, *size);
-  }
-  fail(ErrorKind::invalid_input, "input {} must be {}{}, but is {}, {{{}}}",
-       quote(parameter.attributes.text("name")), parameter.type, known, input.type(), join(input.shape()));
-}
-
 /// One run of one module.
 class Frame {
  public:
@@ -92,7 +82,7 @@ class Frame {
            inputs.size());
     }
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      bind_parameter(*parameters[i], inputs[i], sizes_);
+      ir::bind_parameter(*parameters[i], inputs[i].type(), inputs[i].shape(), sizes_);
       results_[parameters[i]->id] = {inputs[i]};
     }
     check_requirements();

@@ -1,0 +1,134 @@
+#include "runtime/executable.h"
+
+#include <exception>
+#include <mutex>
+
+#include "runtime/routine.h"
+
+namespace gk::runtime {
+
+struct Executable::State {
+  State(ir::Module given_module, std::shared_ptr<Target> given_target)
+      : target(std::move(given_target)),
+        module(std::move(given_module)),
+        routine(module, *target, false, report.notes),
+        staging(module.parameters().size()) {
+    routine.collect_segments(segments);
+  }
+
+  Device& load() {
+    if (device == nullptr) {
+      for (Segment* segment : segments) segment->load(target->device());
+      target->device().synchronize();
+      device = &target->device();
+    }
+    return *device;
+  }
+
+  std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs, std::vector<KernelTime>* times) {
+    std::vector<DeviceTensor> results;
+    for (Slot& result : routine.run(load(), std::vector<Slot>(inputs.begin(), inputs.end()), {}, times)) {
+      results.push_back(result.on_device(*device));
+    }
+    return results;
+  }
+
+  /// Clears every flag, so that one run's bad index is not blamed on the next.
+  void finish() {
+    if (device == nullptr) return;
+    device->synchronize();
+    std::exception_ptr first;
+    for (Segment* segment : segments) {
+      try {
+        segment->check_faults();
+      } catch (...) {
+        if (!first) first = std::current_exception();
+      }
+    }
+    if (first) std::rethrow_exception(first);
+  }
+
+  std::shared_ptr<Target> target;
+  ir::Module module;
+  CompileReport report;
+  Routine routine;
+  std::vector<Segment*> segments;
+  std::vector<Recycler> staging;  ///< Gives host inputs the same device address in each run.
+  Device* device = nullptr;       ///< Set once the weights are loaded.
+  std::mutex mutex;
+};
+
+Executable::Executable(ir::Module module, std::shared_ptr<Target> target, const CompileOptions& options) {
+  module.remove_dead_code();
+  state_ = std::make_unique<State>(std::move(module), std::move(target));
+  const std::vector<const kir::Plan*> all = plans();
+  std::vector<std::unique_ptr<Code>> codes = state_->target->compile(all, options, state_->report);
+  state_->report.kernels = 0;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    state_->segments[i]->set_code(std::move(codes.at(i)));
+    state_->report.kernels += all[i]->kernels.size() - all[i]->setup_count;
+  }
+}
+
+Executable::~Executable() = default;
+
+const ir::Module& Executable::module() const { return state_->module; }
+Target& Executable::target() const { return *state_->target; }
+const CompileReport& Executable::report() const { return state_->report; }
+
+std::vector<const kir::Plan*> Executable::plans() const {
+  std::vector<const kir::Plan*> all;
+  for (const Segment* segment : state_->segments) all.push_back(&segment->plan());
+  return all;
+}
+
+void Executable::load() {
+  const std::scoped_lock lock(state_->mutex);
+  state_->load();
+}
+
+std::vector<Tensor> Executable::run(std::span<const Tensor> inputs) {
+  const std::scoped_lock lock(state_->mutex);
+  Device& device = state_->load();
+  std::vector<Slot> slots;
+  for (const Tensor& input : inputs) {
+    if (device.is_host() || input.size() == 0 || inputs.size() != state_->staging.size()) {
+      slots.emplace_back(input);
+      continue;
+    }
+    Memory memory = state_->staging[slots.size()].take(device, input.bytes());
+    device.upload(memory.get(), input.data(), input.bytes());
+    slots.emplace_back(DeviceTensor{input.type(), input.shape(), std::move(memory)});
+  }
+
+  std::vector<Tensor> results;
+  try {
+    for (Slot& result : state_->routine.run(device, std::move(slots), {}, nullptr))
+      results.push_back(result.on_host(device));
+  } catch (...) {
+    state_->finish();  // A bad index earlier in the run is the likelier cause.
+    throw;
+  }
+  state_->finish();
+  return results;
+}
+
+std::vector<DeviceTensor> Executable::run(std::span<const DeviceTensor> inputs) {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->run(inputs, nullptr);
+}
+
+void Executable::finish() {
+  const std::scoped_lock lock(state_->mutex);
+  state_->finish();
+}
+
+std::vector<KernelTime> Executable::profile(std::span<const DeviceTensor> inputs) {
+  const std::scoped_lock lock(state_->mutex);
+  std::vector<KernelTime> times;
+  state_->run(inputs, &times);
+  state_->finish();
+  return times;
+}
+
+}  // namespace gk::runtime

@@ -1,0 +1,145 @@
+#include "runtime/routine.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/error.h"
+#include "ref/control_flow.h"
+#include "ref/interpreter.h"
+
+namespace gk::runtime {
+
+using ir::Op;
+using ir::Value;
+
+/// The values and sizes of one run.
+class Routine::Run {
+ public:
+  Run(Routine& routine, Device& device, Bindings sizes, std::vector<KernelTime>* times)
+      : routine_(routine), device_(device), sizes_(std::move(sizes)), times_(times) {}
+
+  std::vector<Slot> operator()(std::vector<Slot> inputs) {
+    const ir::Values& parameters = routine_.module_.parameters();
+    if (inputs.size() != parameters.size()) {
+      fail(ErrorKind::invalid_input, "the model takes {} inputs, but got {}", parameters.size(),
+           inputs.size());
+    }
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      bind_parameter(*parameters[i], inputs[i].type(), inputs[i].shape(), sizes_);
+      slots_[parameters[i]] = std::move(inputs[i]);
+    }
+    for (std::size_t i = 0; i < routine_.stages_.size(); ++i)
+      run_stage(routine_.stages_[i], routine_.segments_[i].get());
+
+    std::vector<Slot> results;
+    for (const ir::Output& output : routine_.module_.outputs()) results.push_back(slot(output.value));
+    return results;
+  }
+
+ private:
+  Slot& slot(Value value) {
+    if (const auto known = slots_.find(value); known != slots_.end()) return known->second;
+    GK_ASSERT(is_known_to_host(value));
+    if (value->is(Op::constant)) return routine_.constants_.try_emplace(value, value->literal).first->second;
+    return slots_[value] = Slot(ref::evaluate(*value, {}, sizes_));
+  }
+
+  void run_stage(const Stage& stage, Segment* segment) {
+    for (const ir::Requirement& requirement : stage.requirements) requirement.check(sizes_);
+    if (segment != nullptr) {
+      std::vector<const DeviceTensor*> inputs;
+      for (Value input : stage.inputs) inputs.push_back(&slot(input).on_device(device_));
+      std::vector<DeviceTensor> results = segment->run(inputs, sizes_, times_);
+      for (std::size_t i = 0; i < results.size(); ++i) slots_[stage.outputs[i]] = Slot(std::move(results[i]));
+    }
+    for (Value step : stage.host_steps) run_on_host(step);
+    for (Value value : stage.expired) slots_.erase(value);
+  }
+
+  void run_on_host(Value step) {
+    if (!step->modules.empty()) {
+      run_control_flow(step);
+      return;
+    }
+    if (step->is(Op::get)) return;
+    std::vector<Tensor> inputs;
+    for (Value input : step->inputs) inputs.push_back(slot(input).on_host(device_));
+    const auto start = std::chrono::steady_clock::now();
+    slots_[step] = Slot(ref::evaluate(*step, inputs, sizes_));
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    if (times_ != nullptr)
+      times_->push_back({std::string(to_string(step->op)), "host", {step->origin}, time.count()});
+  }
+
+  /// The host reads only conditions, counters and scanned values. The rest pass through it as Tensors that
+  /// point at device memory.
+  void run_control_flow(Value step) {
+    const bool is_loop = step->is(Op::loop);
+    const std::size_t carried = is_loop ? step->attributes.integer("carried") : step->tuple.size();
+    const std::size_t counters = is_loop ? 2 : 0;
+    const std::size_t conditions = is_loop ? 1 : 0;
+    const auto wrap = [&](Slot& value, bool is_read) {
+      return is_read ? value.on_host(device_) : alias_on_host(value.on_device(device_));
+    };
+    const auto unwrap = [](const Tensor& tensor, bool is_read) {
+      return is_read ? Slot(tensor) : Slot(alias_on_device(tensor));
+    };
+
+    const auto run_body = [&](std::size_t body, std::span<const Tensor> arguments, const Bindings& sizes) {
+      std::vector<Slot> inputs;
+      for (const Tensor& argument : arguments) inputs.push_back(unwrap(argument, inputs.size() < counters));
+      std::vector<Tensor> results;
+      for (Slot& result : routine_.bodies_.at(step)[body]->run(device_, std::move(inputs), sizes, times_)) {
+        results.push_back(
+            wrap(result, results.size() < conditions || results.size() >= conditions + carried));
+      }
+      return results;
+    };
+
+    std::vector<Tensor> inputs;
+    for (Value input : step->inputs) inputs.push_back(wrap(slot(input), inputs.size() <= conditions));
+    const std::vector<Tensor> results = ref::run_control_flow(*step, inputs, sizes_, run_body);
+    for (Value get : step->users) {
+      const std::size_t index = get->attributes.integer("index");
+      slots_[get] = unwrap(results[index], index >= carried);
+    }
+  }
+
+  Routine& routine_;
+  Device& device_;
+  Bindings sizes_;
+  std::vector<KernelTime>* times_;
+  std::unordered_map<Value, Slot> slots_;
+};
+
+Routine::Routine(const ir::Module& module, const Target& target, bool is_body,
+                 std::vector<std::string>& notes)
+    : module_(module), stages_(split_into_stages(module, is_body)) {
+  for (Stage& stage : stages_) {
+    segments_.push_back(stage.outputs.empty() ? nullptr
+                                              : std::make_unique<Segment>(std::move(stage.graph), target));
+    for (Value step : stage.host_steps) {
+      if (!step->is(Op::get))
+        notes.push_back(format("{} at node {} runs on the host", step->op, quote(step->origin)));
+      for (const auto& body : step->modules)
+        bodies_[step].push_back(std::make_unique<Routine>(*body, target, true, notes));
+    }
+  }
+}
+
+void Routine::collect_segments(std::vector<Segment*>& segments) {
+  for (std::size_t i = 0; i < stages_.size(); ++i) {
+    if (segments_[i]) segments.push_back(segments_[i].get());
+    for (Value step : stages_[i].host_steps) {
+      if (step->modules.empty()) continue;
+      for (const auto& body : bodies_.at(step)) body->collect_segments(segments);
+    }
+  }
+}
+
+std::vector<Slot> Routine::run(Device& device, std::vector<Slot> inputs, Bindings sizes,
+                               std::vector<KernelTime>* times) {
+  return Run(*this, device, std::move(sizes), times)(std::move(inputs));
+}
+
+}  // namespace gk::runtime

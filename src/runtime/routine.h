@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/segment.h"
+#include "runtime/stages.h"
+
+namespace gk::runtime {
+
+/// A module, or the body of a branch or loop, as segments with the host's steps between them.
+class Routine {
+ public:
+  /// The module must outlive it. `notes` gets a line for each step that the host runs.
+  Routine(const ir::Module& module, const Target& target, bool is_body, std::vector<std::string>& notes);
+
+  /// Appends the segments, those of bodies too.
+  void collect_segments(std::vector<Segment*>& segments);
+
+  /// `sizes` holds the symbols of outer modules. `times` is as in Segment::run.
+  std::vector<Slot> run(Device& device, std::vector<Slot> inputs, Bindings sizes,
+                        std::vector<KernelTime>* times);
+
+ private:
+  class Run;
+
+  const ir::Module& module_;
+  std::vector<Stage> stages_;
+  std::vector<std::unique_ptr<Segment>> segments_;  ///< By stage; null where it has no kernels.
+  std::unordered_map<ir::Value, std::vector<std::unique_ptr<Routine>>> bodies_;
+  std::unordered_map<ir::Value, Slot> constants_;  ///< Those that host steps read, uploaded at most once.
+};
+
+}  // namespace gk::runtime

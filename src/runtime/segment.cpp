@@ -1,0 +1,152 @@
+#include "runtime/segment.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/weights.h"
+
+namespace gk::runtime {
+namespace {
+
+using Role = kir::Buffer::Role;
+
+constexpr std::size_t kMostRecordings = 16;
+
+std::vector<Lifetime> find_lifetimes(const kir::Plan& plan) {
+  std::vector<Lifetime> lifetimes(plan.buffers.size(), {.first = plan.kernels.size()});
+  for (std::size_t i = plan.setup_count; i < plan.kernels.size(); ++i) {
+    for (const std::vector<kir::BufferId>& buffers : {reads(plan.kernels[i]), writes(plan.kernels[i])}) {
+      for (const kir::BufferId id : buffers) lifetimes[id] = {0, std::min(lifetimes[id].first, i), i};
+    }
+  }
+  return lifetimes;
+}
+
+}  // namespace
+
+Segment::Segment(ir::Module graph, const Target& target)
+    : graph_(std::move(graph)), outputs_(graph_.outputs().size()) {
+  target.adapt(graph_);
+  plan_ = kir::lower(graph_, target.capabilities());
+  lifetimes_ = find_lifetimes(plan_);
+  for (ir::Value value : graph_.sorted()) {
+    for (const Expr symbol : symbols_of(*value)) collect_variables(symbol, symbols_);
+  }
+}
+
+void Segment::load(Device& device) {
+  if (device_ != nullptr) return;
+  if (!plan_.faults.empty()) status_ = device.allocate_shared(plan_.faults.size() * sizeof(std::int32_t));
+  constants_ = load_weights(plan_, *code_, device, status_.get());
+  device_ = &device;
+}
+
+ArenaLayout Segment::lay_out_arena(const Bindings& sizes) {
+  // Reusing memory at once would order kernels that could run side by side. Only small ones gain from that.
+  constexpr std::size_t kSmallBytes = std::size_t{4} << 20U;
+  const std::size_t grace = device_->is_host() ? 0 : 4;
+
+  std::vector<Lifetime> blocks = lifetimes_;
+  for (std::size_t id = 0; id < blocks.size(); ++id) {
+    const kir::Buffer& buffer = plan_.buffers[id];
+    if (buffer.role == Role::temporary) blocks[id].bytes = byte_count(buffer.type, {sizes(buffer.elements)});
+  }
+  for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
+    blocks.push_back({i < plan_.setup_count ? 0 : code_->scratch_bytes(i, sizes), i, i});
+  }
+  for (Lifetime& block : blocks) block.last += block.bytes <= kSmallBytes ? grace : 0;
+  return plan_arena(blocks);
+}
+
+Frame Segment::make_frame(const Key& key, const Bindings& sizes) {
+  for (const ir::Requirement& requirement : graph_.requirements()) requirement.check(sizes);
+  const ArenaLayout layout = lay_out_arena(sizes);
+  if (!arena_ || layout.bytes > arena_bytes_) {
+    // A size that creeps up, as a sequence does, should not move the arena at every step.
+    const std::size_t bytes = std::max(layout.bytes, arena_ ? arena_bytes_ + arena_bytes_ / 4 : 0);
+    for (Recording& recording : recordings_) recording.key = {{-1}, {}};
+    arena_.reset();
+    arena_ = device_->allocate(bytes);
+    arena_bytes_ = bytes;
+  }
+
+  Frame frame{sizes};
+  for (std::size_t id = 0; id < plan_.buffers.size(); ++id) {
+    const kir::Buffer& buffer = plan_.buffers[id];
+    std::byte* address = constants_[id].get();
+    if (buffer.role == Role::input) address = key.addresses[buffer.index];
+    if (buffer.role == Role::output) address = key.addresses[graph_.parameters().size() + buffer.index];
+    if (buffer.role == Role::temporary) address = arena_.get() + layout.offsets[id];
+    if (buffer.role == Role::status) address = status_.get();
+    frame.buffers.push_back(address);
+  }
+  for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
+    frame.scratch.push_back(arena_.get() + layout.offsets[plan_.buffers.size() + i]);
+  }
+  return frame;
+}
+
+Replay& Segment::find_replay(Key key, const Bindings& sizes) {
+  auto found =
+      std::find_if(recordings_.begin(), recordings_.end(), [&](const Recording& r) { return r.key == key; });
+  if (found != recordings_.end()) {
+    recordings_.splice(recordings_.begin(), recordings_, found);
+    return *found->replay;
+  }
+  const Frame frame = make_frame(key, sizes);
+
+  // A caller with ever new addresses must not push the recordings of other shapes out.
+  const std::ptrdiff_t most_alike = device_->is_host() ? 1 : 4;
+  const auto is_alike = [&](const Recording& recording) { return recording.key.sizes == key.sizes; };
+  auto spare = std::find_if(recordings_.rbegin(), recordings_.rend(),
+                            [](const Recording& r) { return r.key.addresses.empty(); });
+  if (std::count_if(recordings_.begin(), recordings_.end(), is_alike) >= most_alike) {
+    spare = std::find_if(recordings_.rbegin(), recordings_.rend(), is_alike);
+  } else if (spare == recordings_.rend() && recordings_.size() >= kMostRecordings) {
+    spare = recordings_.rbegin();
+  }
+  std::unique_ptr<Replay> replay;
+  if (spare != recordings_.rend()) {
+    replay = std::move(spare->replay);
+    recordings_.erase(std::next(spare).base());
+  }
+  if (!replay || !replay->rebind(frame)) replay = code_->record(frame);
+  return *recordings_.emplace_front(Recording{std::move(key), std::move(replay)}).replay;
+}
+
+std::vector<DeviceTensor> Segment::run(std::span<const DeviceTensor* const> inputs, const Bindings& sizes,
+                                       std::vector<KernelTime>* times) {
+  Key key{sizes(symbols_)};
+  for (const DeviceTensor* input : inputs) key.addresses.push_back(input->memory.get());
+  std::vector<DeviceTensor> results;
+  for (const ir::Output& output : graph_.outputs()) {
+    DeviceTensor result{output.value->dtype(), sizes(output.value->dims())};
+    result.memory = outputs_[results.size()].take(*device_, byte_count(result.type, result.shape));
+    key.addresses.push_back(result.memory.get());
+    results.push_back(std::move(result));
+  }
+
+  Replay& replay = find_replay(std::move(key), sizes);
+  if (times == nullptr) {
+    replay.run();
+    return results;
+  }
+  std::size_t index = plan_.setup_count;
+  for (const double milliseconds : replay.profile()) {
+    const kir::Kernel& kernel = plan_.kernels.at(index);
+    times->push_back({kernel.name, code_->describe(index++, sizes), kernel.origins, milliseconds,
+                      sizes(bytes_moved(plan_, kernel)), sizes(operation_count(kernel))});
+  }
+  return results;
+}
+
+void Segment::check_faults() {
+  if (!status_) return;
+  const std::span flags(reinterpret_cast<std::int32_t*>(status_.get()), plan_.faults.size());
+  const auto raised = std::find_if(flags.begin(), flags.end(), [](std::int32_t flag) { return flag != 0; });
+  if (raised == flags.end()) return;
+  std::fill(flags.begin(), flags.end(), 0);
+  throw_error(ErrorKind::invalid_input, plan_.faults[raised - flags.begin()]);
+}
+
+}  // namespace gk::runtime

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "runtime/arena.h"
+#include "runtime/tensors.h"
+
+namespace gk::runtime {
+
+/// A straight-line graph on a target: its kernels, weights and arena, and a recording for each recent shape.
+class Segment {
+ public:
+  Segment(ir::Module graph, const Target& target);
+
+  const kir::Plan& plan() const { return plan_; }
+  void set_code(std::unique_ptr<Code> code) { code_ = std::move(code); }
+  void load(Device& device);
+
+  /// Queues a run. With `times`, it waits instead and appends the time of each kernel.
+  std::vector<DeviceTensor> run(std::span<const DeviceTensor* const> inputs, const Bindings& sizes,
+                                std::vector<KernelTime>* times);
+
+  /// Throws if a finished run met an index out of range.
+  void check_faults();
+
+ private:
+  /// What a recording depends on.
+  struct Key {
+    Ints sizes;
+    std::vector<std::byte*> addresses;  ///< Of the inputs, then the outputs.
+    bool operator==(const Key&) const = default;
+  };
+  struct Recording {
+    Key key;
+    std::unique_ptr<Replay> replay;
+  };
+
+  Replay& find_replay(Key key, const Bindings& sizes);
+  Frame make_frame(const Key& key, const Bindings& sizes);
+  ArenaLayout lay_out_arena(const Bindings& sizes);
+
+  ir::Module graph_;
+  kir::Plan plan_;
+  Dims symbols_;
+  std::vector<Lifetime> lifetimes_;  ///< By buffer, without sizes.
+
+  Device* device_ = nullptr;
+  std::vector<Memory> constants_;
+  Memory status_;
+  Memory arena_;
+  std::size_t arena_bytes_ = 0;
+  std::vector<Recycler> outputs_;
+  std::unique_ptr<Code> code_;
+  std::list<Recording> recordings_;  ///< The most recently used first.
+};
+
+}  // namespace gk::runtime
