@@ -127,8 +127,12 @@ Value cast_to(Node& node, DType type) {
     Value real = b.convert(x, x->dtype() == DType::f64 ? DType::f64 : DType::f32);
     return b.convert(ops::clip(b, real, -max_value(type), max_value(type)), type);
   }
-  // ONNX keeps the low bits of a float that is out of a sub-byte integer's range, where `convert` saturates.
-  if (is_coded(type) && is_integer(type) && is_float(x->dtype())) x = b.convert(x, DType::i32);
+  if (is_coded(type) && is_integer(type) && is_float(x->dtype())) {
+    // ONNX leaves a float out of range undefined. It gives 0 in ml_dtypes, whose arrays hold these types.
+    Value whole = b.convert(x, DType::i32);
+    Value inside = ops::clip(b, whole, is_signed(type) ? -max_value(type) - 1 : 0, max_value(type));
+    x = b.select(b.map(Fn::equal, {whole, inside}), whole, b.integer(0, DType::i32));
+  }
   return b.convert(x, type);
 }
 

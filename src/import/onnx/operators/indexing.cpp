@@ -40,18 +40,28 @@ Value gather_nd(Node& node) {
   return ops::gather_nd(node.builder(), node.input(0), node.input(1), node.integer("batch_dims", 0));
 }
 
-std::optional<Fn> combiner(const Node& node) {
+Value scatter_along_axis(Node& node, Value x, Value updates, std::optional<Fn> combine) {
+  return ops::scatter_elements(node.builder(), x, node.input(1), updates, node.integer("axis", 0), combine);
+}
+
+Value scatter_at_tuples(Node& node, Value x, Value updates, std::optional<Fn> combine) {
+  return ops::scatter_nd(node.builder(), x, node.input(1), updates, combine);
+}
+
+template <Value (*write)(Node&, Value, Value, std::optional<Fn>)>
+Value scatter(Node& node) {
+  Builder& b = node.builder();
+  Value x = node.input(0);
+  Value updates = node.input(2);
   constexpr std::array<std::optional<Fn>, 5> functions{std::nullopt, Fn::add, Fn::mul, Fn::min, Fn::max};
-  return functions.at(node.choice("reduction", {"none", "add", "mul", "min", "max"}));
-}
+  const std::size_t reduction = node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (reduction < functions.size()) return write(node, x, updates, functions.at(reduction));
 
-Value scatter_elements(Node& node) {
-  return ops::scatter_elements(node.builder(), node.input(0), node.input(1), node.input(2),
-                               node.integer("axis", 0), combiner(node));
-}
-
-Value scatter_nd(Node& node) {
-  return ops::scatter_nd(node.builder(), node.input(0), node.input(1), node.input(2), combiner(node));
+  const DType type = is_float(x->dtype()) ? compute_type(x->dtype()) : DType::i64;
+  Value sums = write(node, b.convert(x, type), b.convert(updates, type), Fn::add);
+  Value counts = write(node, b.full(x->dims(), type, 1), b.full(updates->dims(), type, 1), Fn::add);
+  if (is_integer(type)) sums = b.sub(sums, ops::floor_mod(b, sums, counts));
+  return b.convert(b.div(sums, counts), x->dtype());
 }
 
 Value tensor_scatter(Node& node) {
@@ -122,9 +132,9 @@ void add_indexing(Registry& registry) {
                                     {"GatherND", gather_nd},
                                     {"NegativeLogLikelihoodLoss", negative_log_likelihood},
                                     {"OneHot", one_hot},
-                                    {"Scatter", scatter_elements},
-                                    {"ScatterElements", scatter_elements},
-                                    {"ScatterND", scatter_nd},
+                                    {"Scatter", scatter<scatter_along_axis>},
+                                    {"ScatterElements", scatter<scatter_along_axis>},
+                                    {"ScatterND", scatter<scatter_at_tuples>},
                                     {"SoftmaxCrossEntropyLoss", softmax_cross_entropy},
                                     {"TensorScatter", tensor_scatter},
                                     {"TopK", top_k},
