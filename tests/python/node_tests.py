@@ -33,10 +33,11 @@ EXCLUSIONS = {
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "The expected values count a window's overhang as padding, which PyTorch and ONNX Runtime do not."
     ),
+    r"logsoftmax_small_log_probability_.*_expanded(_ver18)?$|attention_4d_causal_fp16_expanded": (
+        "The expanded graph rounds where the operator does not, yet the operator's values are expected. "
+        "The tests of the operator itself pass."
+    ),
 }
-
-# The reference rounds every result to its type, where the compiled targets keep fp32 within a kernel.
-ROUNDED_ON_REF = r"logsoftmax_small_log_probability_float\d+_axis_-?\d_expanded(_ver18)?$"
 
 
 def exclusion(name: str) -> str | None:
