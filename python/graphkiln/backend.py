@@ -64,8 +64,8 @@ class _Feed:
 class PreparedModel(base.BackendRep):
     """A model compiled once for all shapes.
 
-    One whose inputs include a sequence, an optional or a tensor of unknown rank is compiled when it is run, for
-    each new length or shape of those.
+    One whose inputs include a sequence, an optional or a tensor of unknown rank is compiled when it is run,
+    for each new length or shape of those.
     """
 
     def __init__(self, model: onnx.ModelProto, device: str) -> None:
@@ -109,10 +109,14 @@ class PreparedModel(base.BackendRep):
 
     @staticmethod
     def _collect(info: onnx.ValueInfoProto, arrays: Mapping[str, Any]) -> Any:
+        if not info.type.HasField("tensor_type") and not arrays.get(f"{info.name}.present", True):
+            return None
         if info.name in arrays:
-            # A sequence whose length depends on data comes stacked along a first axis.
-            is_stacked = _held_type(info.type).HasField("sequence_type")
-            return list(arrays[info.name]) if is_stacked else arrays[info.name]
+            if not _held_type(info.type).HasField("sequence_type"):
+                return arrays[info.name]
+            # A sequence whose length depends on data comes padded and stacked, beside its true shapes.
+            stacked = zip(arrays[info.name], arrays[f"{info.name}.shapes"], strict=True)
+            return [np.asarray(element[tuple(map(slice, shape))]) for element, shape in stacked]
         elements: list[Any] = []
         while (name := f"{info.name}[{len(elements)}]") in arrays:
             elements.append(arrays[name])

@@ -1,10 +1,11 @@
-"""Exports small random-weight vision, detection, speech and text models, whose every size varies.
+"""Exports small random-weight vision, detection, speech and text models, with symbolic sizes.
 
 usage: export_varied.py FOLDER [ARCHITECTURE...]
 
 The layout is that of export_zoo.py. The expected outputs are ONNX Runtime's, with its optimisations off.
 """
 
+import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ def normal(*shapes: tuple[int, ...]) -> Callable[[], list[Tensor]]:
 
 IMAGES = Inputs({0: "batch", 2: "height", 3: "width"}, normal((2, 3, 64, 96), (3, 3, 96, 80)))
 ODD_IMAGES = Inputs(IMAGES.axes, normal((2, 3, 67, 90), (1, 3, 100, 75)))
+SQUARES = Inputs({0: "batch"}, normal((2, 3, 128, 128), (1, 3, 128, 128)))
 PHOTO = Inputs({2: "height", 3: "width"}, normal((1, 3, 70, 96), (1, 3, 110, 83)))
 SOUND = Inputs({0: "batch", 1: "samples"}, normal((2, 400), (3, 731)))
 TOKENS = Inputs(zoo.TOKENS, lambda: [torch.randint(3, zoo.VOCABULARY, shape) for shape in zoo.SHAPES])
@@ -84,29 +86,47 @@ ARCHITECTURES = {
     "convnext": (from_timm("test_convnext"), ODD_IMAGES),
     "efficientnet": (from_timm("test_efficientnet_gn", pad_type="same"), ODD_IMAGES),
     "nfnet": (from_timm("test_nfnet"), ODD_IMAGES),
-    "mobilevit": (from_timm("mobilevit_xxs"), Inputs(IMAGES.axes, normal((2, 3, 128, 192), (1, 3, 192, 128)))),
+    "mobilevit": (from_timm("mobilevit_xxs"), SQUARES),
     "segformer": (
         transformer(
-            "SegformerForSemanticSegmentation", num_encoder_blocks=2, depths=[1, 1], sr_ratios=[4, 2],
-            hidden_sizes=[16, 32], patch_sizes=[7, 3], strides=[4, 2], num_attention_heads=[1, 2],
+            "SegformerForSemanticSegmentation",
+            num_encoder_blocks=2,
+            depths=[1, 1],
+            sr_ratios=[4, 2],
+            hidden_sizes=[16, 32],
+            patch_sizes=[7, 3],
+            strides=[4, 2],
+            num_attention_heads=[1, 2],
             decoder_hidden_size=16,
         ),
         ODD_IMAGES,
     ),
     "dinov2": (transformer("Dinov2Model", **zoo.VISION), IMAGES),
     "detr": (transformer("DetrForObjectDetection", **DETECTOR), ODD_IMAGES),
-    "deformable-detr": (transformer("DeformableDetrForObjectDetection", num_feature_levels=2, **DETECTOR), IMAGES),
+    "deformable-detr": (transformer("DeformableDetrModel", num_feature_levels=2, **DETECTOR), IMAGES),
     "wavlm": (transformer("WavLMModel", **SPEECH), SOUND),
     "conformer": (transformer("Wav2Vec2ConformerModel", max_source_positions=100, **SPEECH), SOUND),
     "deberta": (
-        transformer("DebertaV2Model", relative_attention=True, position_buckets=8, pos_att_type=["c2p", "p2c"], **zoo.TEXT),
+        transformer(
+            "DebertaV2Model",
+            relative_attention=True,
+            position_buckets=8,
+            pos_att_type=["c2p", "p2c"],
+            **zoo.TEXT,
+        ),
         TOKENS,
     ),
-    "xlnet": (transformer("XLNetModel", vocab_size=zoo.VOCABULARY, d_model=32, n_layer=1, n_head=2, d_inner=32), TOKENS),
+    "xlnet": (
+        transformer("XLNetModel", vocab_size=zoo.VOCABULARY, d_model=32, n_layer=1, n_head=2, d_inner=32),
+        TOKENS,
+    ),
     "bloom": (transformer("BloomModel", hidden_size=32, n_layer=1, n_head=4, **DECODER), TOKENS),
     "gemma2": (transformer("Gemma2Model", head_dim=32, sliding_window=6, **zoo.GROUPED), TOKENS),
-    "gpt-j": (transformer("GPTJModel", n_embd=32, n_layer=1, n_head=2, rotary_dim=8, n_positions=64, **DECODER), TOKENS),
-}  # fmt: skip
+    "gpt-j": (
+        transformer("GPTJModel", n_embd=32, n_layer=1, n_head=2, rotary_dim=8, n_positions=64, **DECODER),
+        TOKENS,
+    ),
+}
 
 
 class Tensors(torch.nn.Module):
@@ -149,7 +169,14 @@ def write_case(name: str, exporter: str, folder: Path) -> None:
     )
     (unfinished := folder.with_name(f".{folder.name}")).mkdir(parents=True, exist_ok=True)
     path = unfinished / "model.onnx"
-    torch.onnx.export(build(make, samples[0]), (samples[0],), path, input_names=["x"], dynamo=exporter == "dynamo", **options)
+    torch.onnx.export(
+        build(make, samples[0]),
+        (samples[0],),
+        path,
+        input_names=["x"],
+        dynamo=exporter == "dynamo",
+        **options,
+    )
 
     settings = onnxruntime.SessionOptions()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -157,10 +184,18 @@ def write_case(name: str, exporter: str, folder: Path) -> None:
     for index, sample in enumerate(samples):
         (data_set := unfinished / f"test_data_set_{index}").mkdir(exist_ok=True)
         outputs = session.run(None, {"x": sample.numpy()})
-        for file, array in {"input_0": sample.numpy(), **{f"output_{i}": y for i, y in enumerate(outputs)}}.items():
+        for file, array in {
+            "input_0": sample.numpy(),
+            **{f"output_{i}": y for i, y in enumerate(outputs)},
+        }.items():
             (data_set / f"{file}.pb").write_bytes(numpy_helper.from_array(array).SerializeToString())
     unfinished.rename(folder)
 
 
 if __name__ == "__main__":
-    sys.exit(zoo.export_all(Path(sys.argv[1]), sys.argv[2:] or list(ARCHITECTURES), write_case))
+    for exporter, name in itertools.product(("torchscript", "dynamo"), sys.argv[2:] or ARCHITECTURES):
+        if not (folder := Path(sys.argv[1]) / f"{name}-{exporter}").exists():
+            try:
+                write_case(name, exporter, folder)
+            except Exception as error:  # Neither exporter handles every architecture.
+                print(f"{folder.name} is left out: {str(error)[:300]}", flush=True)

@@ -21,11 +21,15 @@ import onnx
 import graphkiln
 import graphkiln.backend
 
-CACHE = Path(__file__).resolve().parents[2] / "build" / f"node-tests-{onnx.__version__}-{np.__version__}.pickle"
+CACHE = (
+    Path(__file__).resolve().parents[2] / "build" / f"node-tests-{onnx.__version__}-{np.__version__}.pickle"
+)
 
 # Patterns of test names, each with the reason why those tests cannot pass.
 EXCLUSIONS = {
-    r"string_|strnorm|regex_full_match|equal_string|tfidfvectorizer": "Operators on text have no place on a GPU.",
+    r"string_|strnorm|regex_full_match|equal_string|tfidfvectorizer": (
+        "Tensors of strings, and operators on text, are not supported."
+    ),
     r"image_decoder": "Decoding image files is left to the application.",
     r"ai_onnx_ml_": "The ai.onnx.ml domain (trees, encoders) is not for neural networks.",
     r"adagrad|adam|(nesterov_)?momentum": "Optimisers are for training.",
@@ -41,7 +45,9 @@ EXCLUSIONS = {
 
 
 def exclusion(name: str) -> str | None:
-    return next((why for pattern, why in EXCLUSIONS.items() if re.match(pattern, name.removeprefix("test_"))), None)
+    return next(
+        (why for pattern, why in EXCLUSIONS.items() if re.match(pattern, name.removeprefix("test_"))), None
+    )
 
 
 def load_cases() -> list:
@@ -69,7 +75,9 @@ def assert_close(got, want, rtol: float, atol: float) -> None:
             assert_close(*pair, rtol, atol)
     else:
         want = onnx.numpy_helper.to_array(want) if isinstance(want, onnx.TensorProto) else np.asarray(want)
-        assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{got.dtype}{got.shape}, not {want.dtype}{want.shape}"
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), (
+            f"{got.dtype}{got.shape}, not {want.dtype}{want.shape}"
+        )
         if want.dtype.kind in "biu":
             np.testing.assert_array_equal(got, want)
         else:
@@ -150,7 +158,8 @@ def main() -> int:
         if failure:
             print(f"{name}: {failure[:300]}", flush=True)
     print(
-        f"onnx {onnx.__version__} on {arguments.device}: {passed} of {len(cases)} pass ({passed / len(cases):.1%}), "
+        f"onnx {onnx.__version__} on {arguments.device}: "
+        f"{passed} of {len(cases)} pass ({passed / len(cases):.1%}), "
         f"{len(chosen) - passed} fail, {len(cases) - len(chosen)} are excluded"
     )
     return int(passed < len(chosen))

@@ -35,7 +35,9 @@ def test_the_operator_page_lists_every_operator_and_exclusion():
 
 
 def test_inputs_come_by_position_or_name_and_outputs_have_names():
-    prepared = backend.prepare(model_from_text("g (float[n] a, float[n] b) => (float[n] c) { c = Sub(a, b) }"))
+    prepared = backend.prepare(
+        model_from_text("g (float[n] a, float[n] b) => (float[n] c) { c = Sub(a, b) }")
+    )
     a, b = np.float32([5, 7]), np.float32([1, 2])
     assert prepared.run([a, b])[0].tolist() == prepared.run({"b": b, "a": a})["c"].tolist() == [4, 5]
     for wrong in ([a], {"a": a}, {"a": a, "b": b, "d": b}):

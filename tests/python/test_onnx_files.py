@@ -71,16 +71,23 @@ def test_a_wrong_file_is_named_as_what_it_is(tmp_path, contents, phrase):
 
 
 def test_a_file_cut_anywhere_is_called_truncated(tmp_path):
-    whole = model_from_text("g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }").SerializeToString()
+    whole = model_from_text(
+        "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
+    ).SerializeToString()
     for length in range(1, len(whole)):
-        assert "truncated" in refusal(write(tmp_path / "m", whole[:length])).replace(str(tmp_path), ""), length
+        assert "truncated" in refusal(write(tmp_path / "m", whole[:length])).replace(str(tmp_path), ""), (
+            length
+        )
 
 
 @pytest.mark.parametrize("location", ["my weights.bin", "sub\\w.bin", "./sub/../sub/w.bin", "a..b"])
 def test_side_files_are_found_beside_the_model(tmp_path, location):
     for name in ("my weights.bin", "sub/w.bin", "a..b"):
         write(tmp_path / "a folder" / name, b"abc" + WEIGHTS.tobytes())
-    assert result(write(tmp_path / "a folder" / "MODEL.OnNx", external_model(location, offset=3))) == WEIGHTS.tolist()
+    assert (
+        result(write(tmp_path / "a folder" / "MODEL.OnNx", external_model(location, offset=3)))
+        == WEIGHTS.tolist()
+    )
 
 
 def test_a_hub_cache_of_links(tmp_path):
@@ -144,7 +151,9 @@ def test_bad_weights_files(tmp_path, contents, fields, phrase):
 
 
 @pytest.mark.parametrize("raw", [False, True])
-@pytest.mark.parametrize("data_type", [1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 17, 18, 19, 20, 21, 22, 23])
+@pytest.mark.parametrize(
+    "data_type", [1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 17, 18, 19, 20, 21, 22, 23]
+)
 def test_initializers_of_each_type_and_encoding(data_type, raw):
     values = np.array([1, -2, 3]).astype(helper.tensor_dtype_to_np_dtype(data_type))
     tensor = numpy_helper.from_array(values, "w") if raw else helper.make_tensor("w", data_type, [3], values)
@@ -162,8 +171,8 @@ def test_sparse_initializers(indices):
 
 
 def test_unsorted_nodes_stale_shapes_and_unnamed_dimensions():
-    model = model_from_text("""g (float[-1, ?] x, float[1] w) => (float[9, 9, 9] y) <float[1] w = {2}, float[4] a>
-        { y = Neg(b)  b = Mul(a, w)  a = Abs(x) }""")
+    model = model_from_text("""g (float[-1, ?] x, float[1] w) => (float[9, 9, 9] y)
+        <float[1] w = {2}, float[4] a> { y = Neg(b)  b = Mul(a, w)  a = Abs(x) }""")
     assert result(model, {"x": np.float32([[1, -2, 3]])}) == [[-2, -4, -6]]
 
 
@@ -180,7 +189,9 @@ def test_all_unsupported_operators_are_listed_at_once():
             y = If(c) <then_branch = t () => (float[1] r) { r = Hidden(d) },
                        else_branch = e () => (float[1] r) { r = Neg(d) }> }""")
     )
-    assert all(part in message for part in ("3 unsupported", "Frobnicate", "1 more", "acme.Twiddle", "Hidden")), message
+    assert all(
+        part in message for part in ("3 unsupported", "Frobnicate", "1 more", "acme.Twiddle", "Hidden")
+    ), message
 
 
 @pytest.mark.parametrize(

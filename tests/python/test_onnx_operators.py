@@ -30,7 +30,9 @@ def random_input(info: onnx.ValueInfoProto, sizes: dict, generator: np.random.Ge
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
     if info.name in sizes:
         return np.array(sizes[info.name], dtype)
-    return np.asarray(generator.normal(size=shape) if dtype.kind == "f" else generator.integers(0, 2, shape), dtype)
+    return np.asarray(
+        generator.normal(size=shape) if dtype.kind == "f" else generator.integers(0, 2, shape), dtype
+    )
 
 
 @pytest.fixture
@@ -56,13 +58,21 @@ def test_slice_clamps_its_bounds(check, step):
     constants = [f"int64[1] b{i} = {{{bound}}}" for i, bound in enumerate(bounds)]
     constants += ["int64[1] axis = {1}", f"int64[1] step = {{{step}}}"]
     body = " ".join(
-        f"y{i} = Slice(x, b{bounds.index(start)}, b{bounds.index(end)}, axis, step)" for i, (start, end) in enumerate(pairs)
+        f"y{i} = Slice(x, b{bounds.index(start)}, b{bounds.index(end)}, axis, step)"
+        for i, (start, end) in enumerate(pairs)
     )
-    check(MATRIX, body, MATRIX_SIZES, outputs=" ".join(f"y{i}" for i in range(len(pairs))), constants=", ".join(constants))
+    check(
+        MATRIX,
+        body,
+        MATRIX_SIZES,
+        outputs=" ".join(f"y{i}" for i in range(len(pairs))),
+        constants=", ".join(constants),
+    )
 
 
 def test_slice_by_a_size_of_either_sign(check):
-    body = "n = Shape<end = 1>(x) m = Shape<start = 1>(x) d = Sub(n, m) y = Slice(x, d, m, one) z = Slice(x, one, d, one)"
+    body = """n = Shape<end = 1>(x)  m = Shape<start = 1>(x)  d = Sub(n, m)
+        y = Slice(x, d, m, one)  z = Slice(x, one, d, one)"""
     check(MATRIX, body, MATRIX_SIZES, outputs="y z", constants="int64[1] one = {1}")
 
 
@@ -103,7 +113,13 @@ def test_transposed_convolution(check, attributes):
 @pytest.mark.parametrize("coordinates", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
 @pytest.mark.parametrize(
     "mode",
-    ['"nearest"', '"nearest", nearest_mode = "floor"', '"linear"', '"cubic"', '"linear", antialias = 1, exclude_outside = 1'],
+    [
+        '"nearest"',
+        '"nearest", nearest_mode = "floor"',
+        '"linear"',
+        '"cubic"',
+        '"linear", antialias = 1, exclude_outside = 1',
+    ],
 )
 def test_resize(check, mode, coordinates):
     resize = f'Resize<mode = {mode}, coordinate_transformation_mode = "{coordinates}">'
@@ -189,7 +205,8 @@ def test_microsoft_fused_convolution(check):
 
 
 def test_microsoft_embeddings(check):
-    inputs = "int32[n, s] ids, int32[n, s] kinds, float[2, 8] w, float[9, 8] at, float[2, 8] k, float[8] g, int32[n, s] m"
+    inputs = """int32[n, s] ids, int32[n, s] kinds, int32[n, s] m,
+        float[2, 8] w, float[9, 8] at, float[2, 8] k, float[8] g"""
     body = "y, z = com.microsoft.EmbedLayerNormalization(ids, kinds, w, at, k, g, g, m)"
     check(inputs, body, TOKEN_SIZES, outputs="y z")
 
@@ -206,18 +223,26 @@ def test_microsoft_attention_with_a_past(check):
     body = 'y, z = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, b, "", past)'
     check(inputs, body, TOKEN_SIZES, outputs="y z")
     inputs = "float[n, s, 8] x, float[n, s, 8] k, float[n, 2, p, 4] past"
-    body = 'y, z, u = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, k, x, "", "", "", past, past)'
+    body = """y, z, u = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>
+        (x, k, x, "", "", "", past, past)"""
     check(inputs, body, TOKEN_SIZES, outputs="y z u")
 
 
 @pytest.mark.parametrize(
     "attributes",
-    ["scale = 0.2", "do_rotary = 1", "do_rotary = 1, rotary_interleaved = 1", "local_window_size = 2", "softcap = 2.0, smooth_softmax = 1"],
+    [
+        "scale = 0.2",
+        "do_rotary = 1",
+        "do_rotary = 1, rotary_interleaved = 1",
+        "local_window_size = 2",
+        "softcap = 2.0, smooth_softmax = 1",
+    ],
 )
 def test_microsoft_grouped_attention(check, attributes):
     inputs = "float[n, s, 128] x, float[n, 2, p, 16] k, float[n, 2, p, 16] v, int32[n] last, int32 total"
     tables = ", c, d" if "rotary" in attributes else ""
-    body = f"""y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, {attributes}>
+    body = f"""y, keys, values =
+        com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, {attributes}>
         (x, "", "", k, v, last, total{tables})"""
     steps = [
         {"n": 2, "s": 5, "p": 0, "last": [4, 4], "total": 5},
@@ -231,7 +256,8 @@ def test_microsoft_grouped_attention(check, attributes):
     ("fused", "plain"),
     [
         ("BiasAdd(x, b, x)", "t = Add(x, b) y = Add(t, x)"),
-        ("BiasSplitGelu(x, b)", "t = Add(x, b) l, r = Split<axis = -1, num_outputs = 2>(t) g = Gelu(r) y = Mul(l, g)"),
+        ("BiasSplitGelu(x, b)",
+         "t = Add(x, b) l, r = Split<axis = -1, num_outputs = 2>(t) g = Gelu(r) y = Mul(l, g)"),
         ("GroupNorm<groups = 2, activation = 1>(x, b, b)",
          "t = Transpose<perm = [0, 3, 1, 2]>(x) g = GroupNormalization<num_groups = 2>(t, b, b)"
          "s = Sigmoid(g) m = Mul(g, s) y = Transpose<perm = [0, 2, 3, 1]>(m)"),
@@ -252,18 +278,21 @@ def test_microsoft_operators_that_onnx_runtime_has_only_on_gpus(target, fused, p
 def test_local_functions_pass_attributes_and_blank_inputs(target):
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 18, "mine": 1]>
-        g (float[n] x, float low) => (float[n] y, float[n] z) { y = mine.outer<slope = 0.5>(x)  z = mine.inner(x, low) }
+        g (float[n] x, float low) => (float[n] y, float[n] z)
+            { y = mine.outer<slope = 0.5>(x)  z = mine.inner(x, low) }
         <domain: "mine", opset_import: ["": 18, "mine": 1]>
         outer <slope> (x) => (y) { y = mine.inner<alpha: float = @slope>(x) }
         <domain: "mine", opset_import: ["": 18]>
-        inner <alpha: float = 0.25> (x, low) => (y) { t = LeakyRelu<alpha: float = @alpha>(x)  y = Clip(t, low) }
+        inner <alpha: float = 0.25> (x, low) => (y)
+            { t = LeakyRelu<alpha: float = @alpha>(x)  y = Clip(t, low) }
     """)
     y, z = run(compiled(model, target), {"x": np.float32([-8, -2, 3]), "low": np.float32(-1)})
     assert (y.tolist(), z.tolist()) == ([-4, -1, 3], [-1, -0.5, 3])
 
 
 @pytest.mark.parametrize(
-    "body", ["y = GatherElements<axis = 1>(x, i)", "y = GatherND(x, i)", "y = ScatterElements<axis = 1>(x, i, u)"]
+    "body",
+    ["y = GatherElements<axis = 1>(x, i)", "y = GatherND(x, i)", "y = ScatterElements<axis = 1>(x, i, u)"],
 )
 @pytest.mark.parametrize("index", [3, -4, 2**62])
 def test_an_index_out_of_range_never_lands_on_another_row(target, body, index):

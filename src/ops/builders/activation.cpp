@@ -65,7 +65,8 @@ Value log_softmax(Builder& b, Value x, std::int64_t axis) {
   // The maxima each add 1. Summing them apart keeps the result for a likely class from rounding to 0.
   Value is_peak = map_scalar(b, Fn::equal, shifted, 0);
   Value peaks = b.reduce(Fn::add, b.convert(is_peak, wide->dtype()), {axis});
-  Value others = b.reduce(Fn::add, b.select(is_peak, b.scalar_like(wide, 0), b.map(Fn::exp, {shifted})), {axis});
+  Value others =
+      b.reduce(Fn::add, b.select(is_peak, b.scalar_like(wide, 0), b.map(Fn::exp, {shifted})), {axis});
   return b.convert(b.sub(shifted, log1p(b, b.add(map_scalar(b, Fn::sub, peaks, 1), others))), x->dtype());
 }
 

@@ -5,6 +5,7 @@
 
 #include "import/onnx/operators/families.h"
 #include "ops/builders/elementwise.h"
+#include "ops/builders/linear_attention.h"
 #include "ops/builders/shape.h"
 #include "ops/builders/slicing.h"
 
@@ -100,6 +101,33 @@ Value flex_attention(Node& node) {
   return b.convert(b.matmul(probabilities, ops::repeat_heads(b, node.input(2), q->dim(1))), q->dtype());
 }
 
+void linear_attention(Node& node) {
+  Builder& b = node.builder();
+  const std::int64_t key_heads = node.integer("kv_num_heads");
+  const std::int64_t value_heads = node.flag("v_num_heads") ? node.integer("v_num_heads") : key_heads;
+  ops::LinearAttentionInputs inputs{ops::split_heads(b, node.input(0), node.integer("q_num_heads")),
+                                    ops::split_heads(b, node.input(1), key_heads),
+                                    ops::split_heads(b, node.input(2), value_heads)};
+  const DType type = inputs.q->dtype();
+  const Expr width = inputs.k->dim(3);
+  inputs.state = node.has_input(3)
+                     ? node.input(3, 4)
+                     : b.full({inputs.v->dim(0), value_heads, width, inputs.v->dim(3)}, type, 0);
+  node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  const std::string_view rule = node.text("update_rule", "gated_delta");
+  if (rule.starts_with("gated")) inputs.decay = ops::split_heads(b, node.input(4), value_heads);
+  if (rule.ends_with("delta")) inputs.rate = b.unsqueeze(b.swap_axes(node.input(5, 3), 1, 2), 3);
+
+  const ops::LinearAttention result = ops::linear_attention(b, inputs, node.wants_output(2));
+  const double given = node.real("scale", 0);
+  Value scale = given != 0 ? b.scalar(DType::f32, given)
+                           : b.map(Fn::rsqrt, {b.convert(b.size_value(width), DType::f32)});
+  node.set_output(0, b.convert(ops::merge_heads(b, b.mul(result.output, scale)), type));
+  node.set_output(1, b.convert(result.last_state, inputs.state->dtype()));
+  if (node.wants_output(2))
+    node.set_output(2, b.convert(b.swap_axes(result.states, 0, 1), inputs.state->dtype()));
+}
+
 /// Rotates input 0, which has `heads` heads if its rank is 3, by tables of [batch, length, pairs].
 Value rotate(Node& node, std::int64_t heads, Value cos, Value sin) {
   Builder& b = node.builder();
@@ -142,7 +170,9 @@ Value microsoft_rotary_embedding(Node& node) {
 }  // namespace
 
 void add_attention(Registry& registry) {
-  registry.add(standard_domain, {{"Attention", attention, 23}, {"RotaryEmbedding", rotary_embedding, 23}});
+  registry.add(standard_domain, {{"Attention", attention, 23},
+                                 {"LinearAttention", linear_attention},
+                                 {"RotaryEmbedding", rotary_embedding, 23}});
   registry.add("ai.onnx.preview", {{"FlexAttention", flex_attention}});
   registry.add(microsoft_domain, {{"RotaryEmbedding", microsoft_rotary_embedding}});
 }

@@ -1,0 +1,1 @@
+gk_test(onnx LINKS gk_import)
