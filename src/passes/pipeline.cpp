@@ -45,6 +45,8 @@ void run_verified(ir::Module& module, const Pass& pass) {
 }
 
 void restructure(ir::Module& module) {
+  respell_sizes(module);
+  ops::verify(module, "respelling sizes");
   for (const Pass& pass : kRestructuring) run_verified(module, pass);
 }
 

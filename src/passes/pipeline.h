@@ -1,5 +1,5 @@
 // The target-independent passes. Each keeps the names, order and types of parameters and outputs, and enters
-// the bodies of branches and loops.
+// the bodies of branches and loops. The sizes of outputs may come to be spelled more plainly.
 #pragma once
 
 #include <string>

@@ -36,6 +36,8 @@ Value recognize_attention(Builder& builder, Value value);
 /// Moves scales, causal masks and the repetition of key heads from an attention's operands into it.
 Value refine_attention(Builder& builder, Value value);
 
+/// Gives sizes that are equal on every legal input one spelling. Only for the outermost module.
+void respell_sizes(ir::Module& module);
 /// Folds zero padding into convolutions, and per-channel scales and shifts into weights and one bias.
 void fold_into_weights(ir::Module& module);
 /// Makes one product of all those between one value and constant matrices.

@@ -112,6 +112,27 @@ TEST_F(Simplify, StillRefusesPositionsPastTheTable) {
   EXPECT_THROW(ref::run(module, too_long), Error);
 }
 
+TEST_F(Simplify, UsesTheLeastSizeThatAConvolutionAccepts) {
+  const Value x = conv(input({1, 2, length, 3}), weight({2, 2, 3, 3}));
+  optimize({b.add(x, b.reshape(x, {1, 2, max(0, length - 3) + 1, 1}))});
+  EXPECT_EQ(count("broadcast") + count("reshape"), 0);
+}
+
+TEST_F(Simplify, UsesTheFactorsThatSkipConnectionsDemand) {
+  const Expr height = Expr::symbol("height", {}, 8);
+  const auto down = [&](Value x) { return b.slice(x, 0, 0, ceil_div(x->dim(0), 2), 2); };
+  const auto up = [&](Value x, Value skip) {
+    const Value doubled =
+        b.reshape(b.broadcast(b.unsqueeze(x, 1), {x->dim(0), 2, x->dim(1)}), {x->dim(0) * 2, x->dim(1)});
+    return b.concat({doubled, skip}, 1);
+  };
+  const Value x = input({height, 1});
+  optimize({up(up(apply(Fn::exp, down(down(x))), down(x)), x)});
+  EXPECT_EQ(all("concat").at(0)->dim(0), floor_div(height, 4) * 2);
+  const std::vector<Tensor> uneven{Tensor::of_doubles(DType::f32, {6, 1}, std::vector<double>(6))};
+  EXPECT_THROW(ref::run(module, uneven), Error);
+}
+
 TEST_F(Simplify, TakesAVeryLongChain) {
   constexpr int kLinks = 5000;
   Value x = input({batch, 2});
