@@ -19,6 +19,15 @@ constexpr int kTileVectors = kLanes == 8 || kLanes == 1 ? 2 : 4;
 constexpr Index kPanelWidth = kTileVectors * kLanes;
 constexpr Index kCacheLine = 64;
 
+/// sum += a * b. Left to itself, GCC reorders an unrolled loop of these until it runs out of registers.
+HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 /// Where a register tile lies in a product.
 struct Place {
   const float* rows[kTileRows];
@@ -55,7 +64,7 @@ class RegisterTile {
     GK_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load(b + v * kLanes);
     GK_UNROLL for (int row = 0; row < Rows; ++row) {
       const Vector left = splat(rows_[row][k]);
-      GK_UNROLL for (int v = 0; v < Vectors; ++v) sums_[row][v] = hn::MulAdd(left, right[v], sums_[row][v]);
+      GK_UNROLL for (int v = 0; v < Vectors; ++v) accumulate(sums_[row][v], left, right[v]);
     }
   }
 

@@ -1,0 +1,1 @@
+gk_test(cpu LINKS gk_cpu)
