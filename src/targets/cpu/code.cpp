@@ -103,13 +103,14 @@ class Code final : public runtime::Code {
   void run_setup(std::size_t kernel, const runtime::Frame& frame) override {
     // Set-up buffers are freed and their addresses used again, so nothing packed here may be kept.
     WeightCache weights;
-    const auto step = plan_step(site(kernel, frame.sizes), {policy_.settings});
-    step->prepare(frame.buffers, weights);
-    step->run(frame.buffers, allocate_aligned(step->scratch_bytes()).get());
+    Step& once = *step(kernel, frame.sizes);
+    once.prepare(frame.buffers, weights);
+    once.run(frame.buffers, frame.scratch[kernel]);
+    latest_[kernel] = {};
   }
 
   std::size_t scratch_bytes(std::size_t kernel, const Bindings& sizes) override {
-    return kernel < plan_.setup_count ? 0 : step(kernel, sizes)->scratch_bytes();
+    return step(kernel, sizes)->scratch_bytes();
   }
 
   std::unique_ptr<runtime::Replay> record(const runtime::Frame& frame) override {
@@ -139,7 +140,7 @@ class Code final : public runtime::Code {
   const std::shared_ptr<Step>& step(std::size_t kernel, const Bindings& sizes) {
     Planned& latest = latest_[kernel];
     if (!latest.step || latest.sizes.values() != sizes.values()) {
-      latest = {sizes, plan_step(site(kernel, sizes), policy_)};
+      latest = {sizes, plan_step(site(kernel, sizes), kernel < plan_.setup_count ? Policy{} : policy_)};
     }
     return latest.step;
   }
