@@ -1,7 +1,7 @@
 #include "import/onnx/import.h"
 
 #include "base/mapped_file.h"
-#include "import/onnx/inputs.h"
+#include "import/onnx/refine.h"
 #include "import/onnx/scope.h"
 
 namespace gk::onnx {
@@ -27,11 +27,11 @@ void add_outputs(ir::Module& module, std::string_view name, const Item& item) {
   }
 }
 
-ir::Module build(Model& model, const ImportOptions& options, const Hints& hints) {
+ir::Module build(Model& model, const ImportOptions& options, const Symbols& symbols) {
   const GraphProto& graph = model.graph();
   ir::Module module;
   model.reset_count();
-  const Items results = Scope(model, module).import(graph, declare_inputs(graph, options, hints, module));
+  const Items results = Scope(model, module).import(graph, declare_inputs(graph, options, symbols, module));
   for (std::size_t i = 0; i < results.size(); ++i) add_outputs(module, graph.outputs[i].name, results[i]);
   module.remove_dead_code();
   return module;
@@ -42,9 +42,10 @@ ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors,
   Model model(parse_model(bytes), std::move(tensors));
   if (model.graph().outputs.empty()) invalid("its graph has no outputs");
   ir::Module module = build(model, options, {});
-  // A hint is part of its symbol, so better ones mean building the module again.
-  const Hints hints = better_hints(module, options);
-  return hints.empty() ? std::move(module) : build(model, options, hints);
+  const Symbols refined = refine_symbols(module, options);
+  if (refined.empty()) return module;
+  module = {};  // Two would double the peak of memory.
+  return build(model, options, refined);
 }
 
 }  // namespace

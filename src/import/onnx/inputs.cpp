@@ -68,8 +68,8 @@ const Ints* find_sizes(const std::map<std::string, Ints>& table, const std::stri
 
 class Declarer {
  public:
-  Declarer(const ImportOptions& options, Hints hints, ir::Module& module)
-      : options_(options), hints_(std::move(hints)), pinned_(options.dim_params), builder_(module) {}
+  Declarer(const ImportOptions& options, Symbols symbols, ir::Module& module)
+      : options_(options), symbols_(std::move(symbols)), pinned_(options.dim_params), builder_(module) {}
 
   Items declare(const GraphProto& graph) {
     // All pins and hints are known before the first symbol is made, since inputs share symbols.
@@ -144,7 +144,7 @@ class Declarer {
     }
     if (pins != nullptr) pin(input, *pins);
     for (std::size_t axis = 0; hints != nullptr && axis < hints->size(); ++axis) {
-      hints_.emplace(symbol_name(input, axis), std::max<std::int64_t>(hints->at(axis), 1));
+      symbol(symbol_name(input, axis), std::max<std::int64_t>(hints->at(axis), 1));
     }
     inputs_.push_back(std::move(input));
   }
@@ -184,12 +184,17 @@ class Declarer {
     return is_named(dimension) ? std::string(dimension.name) : format("{}.{}", input.name, axis);
   }
 
+  /// The first hint for a name counts.
+  Expr symbol(const std::string& name, std::int64_t hint) {
+    return symbols_.emplace(name, Expr::symbol(name, {}, hint)).first->second;
+  }
+
   Expr dimension(const Input& input, std::size_t axis) {
     if (input.shape[axis].size >= 0) return input.shape[axis].size;
     const std::string name = symbol_name(input, axis);
     if (const auto pinned = pinned_.find(name); pinned != pinned_.end()) return pinned->second;
     if (options_.default_dim > 0) return options_.default_dim;
-    return Expr::symbol(name, {}, hints_.emplace(name, guess_hint(input.shape, axis)).first->second);
+    return symbol(name, guess_hint(input.shape, axis));
   }
 
   Value add_parameter(const Input& input) {
@@ -205,7 +210,7 @@ class Declarer {
   }
 
   const ImportOptions& options_;
-  Hints hints_;
+  Symbols symbols_;
   std::map<std::string, std::int64_t> pinned_;
   Builder builder_;
   std::vector<Input> inputs_;
@@ -222,9 +227,9 @@ const Ints* given_hints(const ImportOptions& options, const std::string& name, s
   return position < options.positional_hints.size() ? &options.positional_hints[position] : nullptr;
 }
 
-Items declare_inputs(const GraphProto& graph, const ImportOptions& options, const Hints& hints,
+Items declare_inputs(const GraphProto& graph, const ImportOptions& options, const Symbols& symbols,
                      ir::Module& module) {
-  return Declarer(options, hints, module).declare(graph);
+  return Declarer(options, symbols, module).declare(graph);
 }
 
 }  // namespace gk::onnx

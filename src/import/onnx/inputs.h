@@ -10,19 +10,15 @@
 
 namespace gk::onnx {
 
-/// Typical sizes, by the name of their symbol.
-using Hints = std::map<std::string, std::int64_t>;
+/// Symbols by their name.
+using Symbols = std::map<std::string, Expr>;
 
-/// Adds a parameter for each input. A symbol that neither `options` nor `hints` covers gets a hint guessed
+/// Adds a parameter for each input. A symbol that neither `options` nor `symbols` covers gets a hint guessed
 /// from its name and place.
-Items declare_inputs(const GraphProto& graph, const ImportOptions& options, const Hints& hints,
+Items declare_inputs(const GraphProto& graph, const ImportOptions& options, const Symbols& symbols,
                      ir::Module& module);
 
 /// The typical dimensions that `options` gives for a parameter, or null.
 const Ints* given_hints(const ImportOptions& options, const std::string& name, std::size_t position);
-
-/// Hints for the input symbols at which more of the module's requirements hold than at their own; empty if
-/// there are none. Those that `options` gives are kept.
-Hints better_hints(const ir::Module& module, const ImportOptions& options);
 
 }  // namespace gk::onnx

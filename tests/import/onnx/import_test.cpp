@@ -126,6 +126,13 @@ TEST(OnnxImport, HintsMoveToWhereTheGraphIsLegal) {
   EXPECT_THAT(hints_of(model.import("y")), ElementsAre(1, 150));
 }
 
+TEST(OnnxImport, SizesThatDifferOnlyWhereTheGraphIsIllegalAreOne) {
+  Writer model;
+  model.input("x", {"1", "1", "s"}).input("w", {"1", "1", "3"}).node("c", "Conv", {"x", "w"});
+  model.sizes("two", {2}).sizes("end", {INT64_MAX}).node("rest", "Slice", {"x", "two", "end", "two"});
+  EXPECT_EQ(result_dims(model.node("y", "Add", {"c", "rest"}).import("y")), "{1, 1, s-2}");
+}
+
 TEST(OnnxImport, APinnedNameIsPinnedInEveryInput) {
   Writer model;
   model.input("x", {"n", "s"}).input("y", {"n", "t"});

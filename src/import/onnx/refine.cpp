@@ -1,12 +1,33 @@
-// Looks for typical sizes at which a graph is legal, so that made-up inputs of those sizes run.
+#include "import/onnx/refine.h"
+
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.h"
-#include "import/onnx/inputs.h"
 
 namespace gk::onnx {
 namespace {
 
+/// Whether an expression holds a choice that a narrower range might settle.
+bool has_choice(Expr expr, std::unordered_set<Expr>& seen) {
+  if (expr.is_constant() || !seen.insert(expr).second) return false;
+  if (expr.kind() >= Expr::Kind::min && expr.kind() <= Expr::Kind::stretch) return true;
+  const std::span<const Expr> operands = expr.operands();
+  return std::any_of(operands.begin(), operands.end(),
+                     [&](Expr operand) { return has_choice(operand, seen); });
+}
+
+bool has_choices(const ir::Module& module) {
+  std::unordered_set<Expr> seen;
+  for (ir::Value value : module.sorted()) {
+    for (const Expr dim : value->dims()) {
+      if (has_choice(dim, seen)) return true;
+    }
+  }
+  return false;
+}
+
+/// Tries sizes against a module's requirements.
 class Search {
  public:
   Search(const ir::Module& module, const ImportOptions& options) {
@@ -15,11 +36,12 @@ class Search {
     for (ir::Value parameter : module.parameters()) {
       const bool is_given = given_hints(options, parameter->attributes.text("name"), position++) != nullptr;
       for (const Expr dim : parameter->dims()) {
-        collect_variables(dim, free_);
+        collect_variables(dim, symbols_);
         if (is_given) collect_variables(dim, given);
       }
     }
-    for (const Expr symbol : free_) sizes_.set(symbol, symbol.hint());
+    for (const Expr symbol : symbols_) sizes_.set(symbol, symbol.hint());
+    free_ = symbols_;
     std::erase_if(free_,
                   [&](Expr symbol) { return std::find(given.begin(), given.end(), symbol) != given.end(); });
 
@@ -31,17 +53,32 @@ class Search {
     }
   }
 
-  Hints run() {
+  const std::vector<Expr>& symbols() const { return symbols_; }
+  std::int64_t hint(Expr symbol) const { return sizes_(symbol); }
+
+  void mend_hints() {
     constexpr int max_changes = 16;
     int changes = 0;
     while (changes < max_changes && mend_first_failure()) ++changes;
-    Hints hints;
-    if (changes == 0) return hints;
-    for (const Expr symbol : free_) hints[symbol.name()] = sizes_(symbol);
-    return hints;
+  }
+
+  /// Below it, a requirement on this symbol alone fails. It is 0 if no size up to the hint is legal.
+  std::int64_t least_size(Expr symbol) const {
+    std::vector<const ir::Requirement*> own = requirements_;
+    std::erase_if(own, [&](const ir::Requirement* other) { return symbols_in(*other) != Dims{symbol}; });
+    Bindings trial;
+    for (std::int64_t size = 0; size <= std::min(hint(symbol), max_distance); ++size) {
+      trial.set(symbol, size);
+      if (std::all_of(own.begin(), own.end(),
+                      [&](const ir::Requirement* each) { return holds(*each, trial); }))
+        return size;
+    }
+    return 0;
   }
 
  private:
+  static constexpr std::int64_t max_distance = 4096;
+
   static std::vector<Expr> symbols_in(const ir::Requirement& requirement) {
     std::vector<Expr> symbols;
     collect_variables(requirement.left, symbols);
@@ -49,9 +86,9 @@ class Search {
     return symbols;
   }
 
-  bool holds(const ir::Requirement& requirement) const {
+  static bool holds(const ir::Requirement& requirement, const Bindings& sizes) {
     try {
-      return requirement.holds(sizes_);
+      return requirement.holds(sizes);
     } catch (const Error&) {
       return false;  // The sizes overflow.
     }
@@ -59,7 +96,7 @@ class Search {
 
   /// How many requirements hold before the first that fails.
   std::size_t progress() const {
-    const auto fails = [&](const ir::Requirement* requirement) { return !holds(*requirement); };
+    const auto fails = [&](const ir::Requirement* requirement) { return !holds(*requirement, sizes_); };
     return std::find_if(requirements_.begin(), requirements_.end(), fails) - requirements_.begin();
   }
 
@@ -80,7 +117,6 @@ class Search {
 
   /// Tries sizes outwards from the present one, until all requirements up to `failure` hold.
   bool mend(const std::vector<Expr>& symbols, std::size_t failure) {
-    constexpr std::int64_t max_distance = 4096;
     const std::int64_t start = sizes_(symbols[0]);
     const auto assign = [&](std::int64_t size) {
       for (const Expr symbol : symbols) sizes_.set(symbol, size);
@@ -89,22 +125,34 @@ class Search {
       for (const std::int64_t size : {start + distance, start - distance}) {
         if (size < 1) continue;
         assign(size);
-        if (holds(*requirements_[failure]) && progress() > failure) return true;
+        if (holds(*requirements_[failure], sizes_) && progress() > failure) return true;
       }
     }
     assign(start);
     return false;
   }
 
-  std::vector<Expr> free_;
+  std::vector<Expr> symbols_;
+  std::vector<Expr> free_;  ///< Those whose hints may change.
   std::vector<const ir::Requirement*> requirements_;
   Bindings sizes_;
 };
 
 }  // namespace
 
-Hints better_hints(const ir::Module& module, const ImportOptions& options) {
-  return Search(module, options).run();
+Symbols refine_symbols(const ir::Module& module, const ImportOptions& options) {
+  Search search(module, options);
+  search.mend_hints();
+  const bool narrows = has_choices(module);
+  Symbols refined;
+  bool is_new = false;
+  for (const Expr symbol : search.symbols()) {
+    const Range range{.low = narrows ? search.least_size(symbol) : 0};
+    const Expr better = Expr::symbol(symbol.name(), range, search.hint(symbol));
+    refined[symbol.name()] = better;
+    is_new = is_new || better != symbol;
+  }
+  return is_new ? refined : Symbols();
 }
 
 }  // namespace gk::onnx
