@@ -110,6 +110,7 @@ struct KernelNodeParams {
 // For the function tables of all of NVIDIA's libraries, which return a status.
 #define GK_DECLARE_FUNCTION(name, ...) int (*name)(__VA_ARGS__) = nullptr;
 #define GK_BIND_FUNCTION(name, ...) library.bind(api.name, #name);
+#define GK_DEFINE_CONSTANT(name, value) constexpr int name = value;
 
 struct DriverApi {
   GK_CUDA_DRIVER_FUNCTIONS(GK_DECLARE_FUNCTION)

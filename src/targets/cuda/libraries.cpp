@@ -39,6 +39,11 @@ std::vector<std::string> folders_for(const LibraryName& name) {
 
 }  // namespace
 
+std::vector<std::string> versioned_files(const std::string& stem, int driver_version) {
+  if (driver_version != 0 && driver_version < 13000) return {stem + ".12"};
+  return {stem + ".13", stem + ".12"};
+}
+
 std::vector<std::string> library_candidates(const LibraryName& name) {
   const std::vector<std::string> folders = folders_for(name);
   std::vector<std::string> candidates;

@@ -15,6 +15,10 @@ struct LibraryName {
   std::string remedy;
 };
 
+/// The library's files for CUDA 13 and 12, as far as a driver, such as 12040, can run them; both if that is
+/// 0.
+std::vector<std::string> versioned_files(const std::string& stem, int driver_version);
+
 /// Where the library may be, best first: on the loader's path, beside graphkiln, in a toolkit, in pip's
 /// folders.
 std::vector<std::string> library_candidates(const LibraryName& name);

@@ -20,15 +20,11 @@ struct NvrtcApi {
 };
 
 NvrtcApi load_nvrtc(int driver_version) {
-  // A driver cannot load what a later major version compiles.
-  const bool takes_13 = driver_version == 0 || driver_version >= 13000;
-  LibraryName name{
-      "NVIDIA's run-time compiler NVRTC",
-      {"libnvrtc.so.12"},
-      "cuda_nvrtc",
-      format("Install the CUDA toolkit, or run: pip install nvidia-cuda-nvrtc{}", takes_13 ? "" : "-cu12")};
-  if (takes_13) name.files.insert(name.files.begin(), "libnvrtc.so.13");
-  const SharedLibrary library = open_library(name);
+  const std::vector<std::string> files = versioned_files("libnvrtc.so", driver_version);
+  const SharedLibrary library =
+      open_library({"NVIDIA's run-time compiler NVRTC", files, "cuda_nvrtc",
+                    format("Install the CUDA toolkit, or run: pip install nvidia-cuda-nvrtc{}",
+                           files.size() > 1 ? "" : "-cu12")});
   NvrtcApi api;
   GK_NVRTC_FUNCTIONS(GK_BIND_FUNCTION)
   int major = 0;

@@ -1,0 +1,1 @@
+gk_test(gpu LINKS gk_gpu_suite)
