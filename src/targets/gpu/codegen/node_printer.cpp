@@ -197,9 +197,15 @@ std::vector<std::string> NodePrinter::bounds_guards(Expr offset) {
   return guards;
 }
 
+std::optional<Expr> NodePrinter::start_of_run(NodeId load) const {
+  const kir::Node& node = kernel_.nodes[load];
+  return node.args.empty() || !varies(node.args[0]) ? lanes_.start_of_run(exprs_[load]) : std::nullopt;
+}
+
 std::string NodePrinter::raw_type(NodeId load) const {
   const std::string_view element = stored_type(plan_.buffers[kernel_.nodes[load].buffer].type);
-  return varies(load) ? format("Vec<{}, kWidth>", element) : std::string(element);
+  if (!varies(load)) return std::string(element);
+  return format("{}<{}, kWidth>", start_of_run(load) ? "Packed" : "Vec", element);
 }
 
 std::string NodePrinter::read(NodeId load) {
@@ -211,11 +217,10 @@ std::string NodePrinter::read(NodeId load) {
   if (buffer.elements == 0) guards.emplace_back("false");
   if (!node.args.empty()) guards.push_back(value(node.args[0]));
 
-  const auto start = lanes_.start_of_run(exprs_[load]);
-  if (start && (node.args.empty() || !varies(node.args[0]))) {
-    const std::string code = format("{}<kWidth, {}, {}>({} + {}{})", lanes_.ragged ? "load_first" : "load",
-                                    lanes_.alignment_of(*start), buffer.is_constant(), pointer,
-                                    indices_.print(*start), lanes_.ragged ? ", count" : "");
+  if (const auto start = start_of_run(load)) {
+    const std::string code =
+        format("load_first<kWidth, {}, {}>({} + {}, {})", lanes_.alignment_of(*start), buffer.is_constant(),
+               pointer, indices_.print(*start), lanes_.ragged ? "count" : "kWidth");
     return guarded(guards, code, raw_type(load));
   }
   const std::string element =

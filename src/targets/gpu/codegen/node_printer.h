@@ -37,7 +37,7 @@ class NodePrinter {
   std::string value(kir::NodeId id);
   void set_value(kir::NodeId id, std::string code) { scope_.values[id] = std::move(code); }
 
-  /// A load's stored elements: a Vec over the lanes if it varies, else one.
+  /// A load's stored elements: an array over the lanes if it varies, else one.
   std::string raw_type(kir::NodeId load) const;
   std::string read(kir::NodeId load);
   /// Makes a load take its stored elements from a variable.
@@ -58,6 +58,7 @@ class NodePrinter {
   };
 
   void prepare_expressions();
+  std::optional<Expr> start_of_run(kir::NodeId load) const;
   void emit(kir::NodeId id);
   std::string operation(kir::NodeId id);
   std::string application(const kir::Node& node);

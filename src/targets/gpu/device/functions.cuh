@@ -76,14 +76,26 @@ GK_DEVICE T load_one(const T* address) {
   return load<1, 1, Constant>(address)[0];
 }
 
+/// N elements kept in whole words. A Vec of small ones that is loaded under a condition is taken apart at
+/// once, so that the thread waits for each load before it issues the next.
+template <class T, int N>
+struct Packed {
+  static constexpr int kPerWord = sizeof(T) < 4 && sizeof(T) * N >= 4 ? 4 / sizeof(T) : 1;
+  using Unit = typename Word<sizeof(T) * kPerWord>::Type;
+  Vec<Unit, N / kPerWord> words;
+  GK_DEVICE T operator[](int lane) const {
+    return bit_cast<Vec<T, kPerWord>>(words[lane / kPerWord])[lane % kPerWord];
+  }
+};
+
 /// As `load`, but lanes from `count` on are 0.
 template <int N, int Aligned, bool Constant, class T>
-GK_DEVICE Vec<T, N> load_first(const T* address, int count) {
-  if (count >= N) return load<N, Aligned, Constant>(address);
+GK_DEVICE Packed<T, N> load_first(const T* address, int count) {
+  if (count >= N) return load_as<Packed<T, N>, alignof(Vec<T, Aligned>), Constant>(address);
   Vec<T, N> result;
 #pragma unroll
   for (int i = 0; i < N; ++i) result[i] = i < count ? load_one<Constant>(address + i) : T{};
-  return result;
+  return bit_cast<Packed<T, N>>(result);
 }
 
 template <int Aligned, class T, int N>

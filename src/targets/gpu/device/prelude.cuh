@@ -96,19 +96,23 @@ GK_DEVICE Vec<T, N> narrow_all(const From (&values)[N]) {
   }
 }
 
-/// N elements from an address that is a multiple of Aligned elements. Constant says that no kernel writes
-/// them.
-template <int N, int Aligned = N, bool Constant = false, class T>
-GK_DEVICE Vec<T, N> load(const T* address) {
-  using Piece = typename Word<alignof(Vec<T, Aligned>)>::Type;
-  constexpr int kCount = sizeof(T) * N / sizeof(Piece);
-  Piece pieces[kCount];
+/// Reads in pieces of Alignment bytes. Constant says that no kernel writes them.
+template <class Result, int Alignment, bool Constant>
+GK_DEVICE Result load_as(const void* address) {
+  using Piece = typename Word<Alignment>::Type;
+  Piece pieces[sizeof(Result) / Alignment];
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    const Piece* piece = reinterpret_cast<const Piece*>(address) + i;
+  for (int i = 0; i < sizeof(Result) / Alignment; ++i) {
+    const Piece* piece = static_cast<const Piece*>(address) + i;
     pieces[i] = Constant ? load_constant(piece) : *piece;
   }
-  return bit_cast<Vec<T, N>>(pieces);
+  return bit_cast<Result>(pieces);
+}
+
+/// N elements from an address that is a multiple of Aligned elements.
+template <int N, int Aligned = N, bool Constant = false, class T>
+GK_DEVICE Vec<T, N> load(const T* address) {
+  return load_as<Vec<T, N>, alignof(Vec<T, Aligned>), Constant>(address);
 }
 
 /// The address is a multiple of Aligned elements, or of N if that is 0.
