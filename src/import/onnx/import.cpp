@@ -3,6 +3,7 @@
 #include "base/mapped_file.h"
 #include "import/onnx/refine.h"
 #include "import/onnx/scope.h"
+#include "import/onnx/sequence.h"
 
 namespace gk::onnx {
 namespace {
@@ -22,8 +23,11 @@ void add_outputs(ir::Module& module, std::string_view name, const Item& item) {
   } else if (item.kind == Item::Kind::sequence) {
     for (std::int64_t i = 0; i < std::ssize(item.tensors); ++i)
       module.add_output(element_name(name, i), item.tensors[i]);
-  } else if (item.kind != Item::Kind::none) {
-    unsupported("output {} is a sequence or an optional whose length depends on data", quote(name));
+  } else if (item.kind == Item::Kind::stacked) {
+    Builder builder(module, std::string(name));
+    module.add_output(std::string(name), concatenate(builder, item, 0, true));
+  } else if (item.kind == Item::Kind::maybe) {
+    unsupported("output {} is an optional, and whether it is empty depends on data", quote(name));
   }
 }
 

@@ -20,12 +20,17 @@ void add_families(Registry& registry) {
   add_loops(registry);
   add_microsoft_attention(registry);
   add_normalizations(registry);
+  add_packed(registry);
+  add_quantized(registry);
+  add_random(registry);
   add_recurrences(registry);
   add_reductions(registry);
   add_resizing(registry);
+  add_sampling(registry);
   add_selections(registry);
   add_sequences(registry);
   add_shapes(registry);
+  add_signals(registry);
   add_slicing(registry);
 }
 

@@ -1,8 +1,8 @@
 // A convolution whose taps are moved by offsets from data: samples are gathered, then multiplied as matrices.
-#include "base/error.h"
 #include "ops/builders/convolution.h"
 #include "ops/builders/elementwise.h"
 #include "ops/builders/indexing.h"
+#include "ops/builders/sampling.h"
 #include "ops/builders/shape.h"
 #include "ops/builders/slicing.h"
 
@@ -18,36 +18,11 @@ Value regular_positions(Builder& b, const Window& window, const Dims& counts, st
   return b.reshape(b.broadcast(position, grid), {product(window.sizes), product(counts)});
 }
 
-/// Interpolates `table`, which is [n, groups, pixels, channels], at one real coordinate for each axis of
-/// `image`, with zeros outside it. The result has the shape of a coordinate, then the channels.
-Value sample_linear(Builder& b, Value table, const Dims& image, const Values& coordinates) {
-  Value sum = nullptr;
-  for (unsigned corner = 0; corner < 1U << image.size(); ++corner) {
-    Value pixel = b.integer(0);
-    Value weight = b.scalar_like(table, 1);
-    for (std::size_t axis = 0; axis < image.size(); ++axis) {
-      Value whole = map_scalar(b, Fn::add, b.map(Fn::floor, {coordinates[axis]}), (corner >> axis) & 1U);
-      Value index = b.convert(whole, DType::i64);
-      Value inside = clip(b, index, b.integer(0), b.size_value(image[axis] - 1));
-      Value share = b.sub(b.scalar_like(whole, 1), b.map(Fn::abs, {b.sub(coordinates[axis], whole)}));
-      weight = b.mul(weight, b.select(b.map(Fn::equal, {index, inside}), share, b.scalar_like(share, 0)));
-      pixel = b.add(b.mul(pixel, b.size_value(image[axis])), inside);
-    }
-    Value term = b.mul(gather_nd(b, table, b.unsqueeze(pixel, -1), 2), b.unsqueeze(weight, -1));
-    sum = sum != nullptr ? b.add(sum, term) : term;
-  }
-  return sum;
-}
-
 }  // namespace
 
 Value deformable_convolution(Builder& b, Value x, Value weights, Value bias, const Window& window,
                              std::int64_t groups, const Deformation& deformation) {
   window.check(x);
-  constexpr std::int64_t max_axes = 4;
-  if (window.rank() > max_axes) {
-    fail(ErrorKind::unsupported, "a deformable convolution may have at most {} spatial axes", max_axes);
-  }
   Dims counts;
   for (std::int64_t axis = 0; axis < window.rank(); ++axis)
     counts.push_back(window.count(axis, x->dim(2 + axis)));
@@ -62,9 +37,8 @@ Value deformable_convolution(Builder& b, Value x, Value weights, Value bias, con
     Value regular = b.convert(regular_positions(b, window, counts, axis), offsets->dtype());
     coordinates.push_back(b.add(select_index(b, offsets, 3, axis), regular));
   }
-  Value table =
-      b.swap_axes(b.reshape(x, {n, sets, floor_div(x->dim(1), sets), product(spatial_dims(x))}), 2, 3);
-  Value samples = sample_linear(b, table, spatial_dims(x), coordinates);
+  Value images = b.reshape(x, joined({n * sets, floor_div(x->dim(1), sets)}, spatial_dims(x)));
+  Value samples = sample(b, images, b.reshape(b.iota(n * sets), {n, sets, 1, 1}), coordinates, {});
   if (deformation.mask != nullptr)
     samples = b.mul(samples, b.reshape(deformation.mask, {n, sets, taps, windows, 1}));
 
