@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "ops/builder.h"
-#include "targets/gpu/matmul/problem.h"
+#include "targets/gpu/launch.h"
 #include "targets/gpu/matmul/wgmma_params.cuh"
 #include "targets/gpu/templates.h"
 

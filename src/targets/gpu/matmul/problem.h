@@ -60,8 +60,6 @@ int line_alignment(const Problem& problem, const Operand& operand, int limit);
 /// Kernels count in 32 bits. Throws if `value` is too large for that.
 int to_int(std::int64_t value);
 
-inline std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 /// The text of a Source whose Params are `own` and the epilogue's, and whose body is `statement`.
 std::string kernel_text(const std::string& epilogue, const std::string& own, const std::string& statement);
 /// Of the operands, in device code.

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/format.h"
-#include "targets/gpu/matmul/problem.h"
+#include "targets/gpu/launch.h"
 #include "targets/gpu/matmul/wgmma_params.cuh"
 
 namespace gk::gpu::matmul {
