@@ -390,16 +390,15 @@ class WgmmaKernel {
   }
 
   static GK_DEVICE typename Epilogue::Columns columns_of(const Operands& operands, int group) {
-    using Result = typename Epilogue::Columns;
-    if constexpr (sizeof(Result) < 4) {
-      return {};
-    } else {
-      u32 words[sizeof(Result) / 4];
-      memcpy(words, &operands.columns, sizeof(words));
+    typename Epilogue::Columns columns;
+    if constexpr (!__is_empty(decltype(columns))) {
+      u32 words[(sizeof(columns) + 3) / 4] = {};
+      memcpy(words, &operands.columns, sizeof(columns));
 #pragma unroll
       for (u32& word : words) word = shuffle(word, 4 * group + lane() % 4);
-      return bit_cast<Result>(words);
+      memcpy(&columns, words, sizeof(columns));
     }
+    return columns;
   }
 
   /// Transposes the 4 by 4 pairs that four neighbouring lanes hold.
