@@ -44,14 +44,17 @@ TEST_P(Product, BatchesWithOneOperandBroadcast) {
 
 TEST_P(Product, TransposedOperands) {
   Graph g;
-  g.output(g.matmul(g.swap_axes(g.input(f16, {40, 72}), 0, 1), g.input(f16, {40, 88})));
-  g.output(g.matmul(g.swap_axes(g.input(f32, {19, 66}), 0, 1), g.input(f32, {19, 12})));
+  const Value half = g.swap_axes(g.input(f16, {40, 72}), 0, 1);
+  g.output(g.matmul(half, g.input(f16, {40, 88})));
+  const Value single = g.swap_axes(g.input(f32, {19, 66}), 0, 1);
+  g.output(g.matmul(single, g.input(f32, {19, 12})));
   check(g, {{{40, 72}, {40, 88}, {19, 66}, {19, 12}}});
 }
 
 TEST_P(Product, SummedAxisOfAnyLength) {
   Graph g;
-  g.output(g.matmul(g.input(f16, {6, kM}), g.input(f16, {kM, 5})));
+  const Value a = g.input(f16, {6, kM});
+  g.output(g.matmul(a, g.input(f16, {kM, 5})));
   check(g, {{{6, 0}, {0, 5}}, {{6, 1}, {1, 5}}, {{6, 101}, {101, 5}}});
 }
 
