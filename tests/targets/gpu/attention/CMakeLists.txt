@@ -1,0 +1,1 @@
+gk_test(gpu_attention LINKS gk_gpu_suite)
