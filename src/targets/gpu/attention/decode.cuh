@@ -6,7 +6,7 @@
 #pragma once
 
 #include "targets/gpu/attention/problem.cuh"
-#include "targets/gpu/device/packed.cuh"
+#include "targets/gpu/device/functions.cuh"
 
 namespace gk::gpu::device::attention {
 
@@ -122,7 +122,7 @@ class DecodeAttention {
 
   static GK_DEVICE Piece load_piece(const T* address, bool inside) {
     Piece piece = {};
-    if (inside) piece.load(address);
+    if (inside) piece = load_first<8, 8, false>(address, 8);
     return piece;
   }
 
@@ -189,7 +189,7 @@ class DecodeAttention {
       for (int i = 0; i < kDepth; ++i) {
         f32 product = 0;
 #pragma unroll
-        for (int c = 0; c < 8; ++c) product = fmaf(query[c], k[i][c], product);
+        for (int c = 0; c < 8; ++c) product = fmaf(widen(query[c]), widen(k[i][c]), product);
         const f32 score = fmaf(warp_sum<kLanes>(product), scale, scores[i]);
         scores[i] = first_key + i * kTeams < end_key ? score : -infinity();
         largest = fmaxf(largest, scores[i]);
@@ -205,7 +205,7 @@ class DecodeAttention {
         const f32 weight = weight_of(scores[i], pivot);
         sum += weight;
 #pragma unroll
-        for (int c = 0; c < 8; ++c) values[c] = fmaf(weight, v[i][c], values[c]);
+        for (int c = 0; c < 8; ++c) values[c] = fmaf(weight, widen(v[i][c]), values[c]);
       }
     }
   };

@@ -5,7 +5,7 @@
 // order.
 #pragma once
 
-#include "targets/gpu/device/packed.cuh"
+#include "targets/gpu/device/functions.cuh"
 #include "targets/gpu/norm/arguments.cuh"
 
 namespace gk::gpu::device::group_norm {
@@ -144,7 +144,10 @@ class GroupNorm {
   GK_DEVICE int last_batch() const { return first_pixel_ + args_.last_batch; }
 
   GK_DEVICE void load_vector(int i, int pixel) {
-    if (pixel < end_pixel_) batch_[i].load(x_ + i64{pixel} * args_.pixel_stride);
+    using Bits = typename Word<sizeof(T) * kWidth>::Type;
+    if (pixel >= end_pixel_) return;
+    const auto* address = reinterpret_cast<const Bits*>(x_ + i64{pixel} * args_.pixel_stride);
+    batch_[i] = bit_cast<Packed<T, kWidth>>(load_coherent(address));
   }
 
   GK_DEVICE void load_batch(int first) {
@@ -158,7 +161,7 @@ class GroupNorm {
     f32 origins[kWidth];
 #pragma unroll
     for (int c = 0; c < kWidth; ++c) {
-      origins[c] = c > 0 && group_of(c) == group_of(c - 1) ? origins[c - 1] : batch_[0][c];
+      origins[c] = c > 0 && group_of(c) == group_of(c - 1) ? origins[c - 1] : widen(batch_[0][c]);
     }
 
     f32 count = 0;
@@ -173,7 +176,7 @@ class GroupNorm {
         count += 1;
 #pragma unroll
         for (int c = 0; c < kWidth; ++c) {
-          const f32 distance = batch_[i][c] - origins[c];
+          const f32 distance = widen(batch_[i][c]) - origins[c];
           plain[c] += distance;
           squared[c] = fmaf(distance, distance, squared[c]);
         }
@@ -236,7 +239,8 @@ class GroupNorm {
         const int pixel = first + i * args_.rows;
         f32 normalised[1][kWidth];
 #pragma unroll
-        for (int c = 0; c < kWidth; ++c) normalised[0][c] = fmaf(batch_[i][c], own[c].factor, own[c].shift);
+        for (int c = 0; c < kWidth; ++c)
+          normalised[0][c] = fmaf(widen(batch_[i][c]), own[c].factor, own[c].shift);
         if (first > first_pixel_) load_vector(i, pixel - batch_pixels());
         if (pixel >= end_pixel_) continue;
         const int at[3] = {image_, pixel, channel_};

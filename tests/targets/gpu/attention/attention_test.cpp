@@ -19,7 +19,8 @@ struct Settings {
 
 Value attend(Graph& graph, Value q, Value k, Value v, Value bias = nullptr, const Settings& settings = {}) {
   ir::Values operands{q, k, v};
-  if (bias != nullptr) operands.push_back(graph.broadcast(bias, {q->dim(0), q->dim(1), q->dim(2), k->dim(2)}));
+  if (bias != nullptr)
+    operands.push_back(graph.broadcast(bias, {q->dim(0), q->dim(1), q->dim(2), k->dim(2)}));
   return graph.make(
       Op::attention, operands,
       {{"scale", settings.scale}, {"causal", settings.causal}, {"zero_masked", settings.zero_masked}});
@@ -68,11 +69,12 @@ TEST_P(Attention, ReadsPackedProjectionsAndAKeyMask) {
     return graph.swap_axes(graph.squeeze(graph.slice(packed, 2, index, 1), 2), 1, 2);
   };
   const Value mask = graph.input(DType::f32, {kBatch, 1, 1, kN});
-  graph.output(graph.swap_axes(attend(graph, part(0), part(1), part(2), mask), 1, 2));
+  graph.output(attend(graph, part(0), part(1), part(2), mask));
 
   const auto padded = [](std::int64_t batch, std::int64_t length) {
     Tensor padding(DType::f32, {batch, 1, 1, length});
-    for (std::int64_t i = 0; i < padding.size(); ++i) padding.set(i, i % length > 150 - i / length ? kLowest : 0);
+    for (std::int64_t i = 0; i < padding.size(); ++i)
+      padding.set(i, i % length > 150 - i / length ? kLowest : 0);
     return Inputs{random_tensor(kHalf, {batch, length, 3, 2, 64}, 1), padding};
   };
   check_on(graph, {padded(2, 197), padded(3, 7), padded(1, 1), padded(0, 5), padded(2, 0)});

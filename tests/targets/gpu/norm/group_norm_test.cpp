@@ -45,7 +45,8 @@ TEST_P(GroupNorm, LargeMeanAndSpreadingNaN) {
     x.set(7, std::numeric_limits<double>::quiet_NaN());
     runs.push_back({x});
   }
-  // In fp32 the mean itself is off by up to 3e-5. Plain sums of squares would put the variance off by a fifth.
+  // In fp32 the mean itself is off by up to 3e-5. Plain sums of squares would put the variance off by a
+  // fifth.
   check_on(graph, runs, 5e-4);
 }
 
