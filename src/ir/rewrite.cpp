@@ -46,9 +46,9 @@ class Patch {
 }  // namespace
 
 bool rewrite(Module& module, const Rule& rule) {
-  // Dead users would make values look shared.
-  module.remove_dead_code();
   Values pending = module.sorted();
+  // Dead users would make values look shared.
+  if (module.added_since(0).size() != pending.size()) module.remove_dead_code();
   std::ranges::reverse(pending);
   const std::size_t limit = kReplacementsPerInstruction * (pending.size() + 1);
 
@@ -68,7 +68,7 @@ bool rewrite(Module& module, const Rule& rule) {
     const Values added = patch.added();
     pending.insert(pending.end(), added.begin(), added.end());
   }
-  module.remove_dead_code();
+  if (replacements > 0) module.remove_dead_code();
   return replacements > 0;
 }
 

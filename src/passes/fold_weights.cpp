@@ -95,9 +95,9 @@ class Folder {
 
 }  // namespace
 
-void fold_into_weights(ir::Module& module) {
+bool fold_into_weights(ir::Module& module) {
   Folder folder(module);
-  simplify(module, [&folder](Builder& builder, Value value) { return folder.fold(builder, value); });
+  return simplify(module, [&folder](Builder& builder, Value value) { return folder.fold(builder, value); });
 }
 
 }  // namespace gk::passes

@@ -1,6 +1,5 @@
 #include "passes/pipeline.h"
 
-#include <array>
 #include <string_view>
 
 #include "base/error.h"
@@ -21,46 +20,41 @@ Value recognize_composite(Builder& builder, Value value) {
 
 struct Pass {
   std::string_view name;
-  void (*run)(ir::Module&);
+  bool (*run)(ir::Module&);
+  bool outermost_only = false;  ///< It deals with bodies in its own way.
 };
 
-/// Recognition needs to know which values are really shared, and must see a scale before it is folded away.
-constexpr std::array kRestructuring{
-    Pass{"simplifying", [](ir::Module& module) { simplify(module); }},
-    Pass{"recognising composites", [](ir::Module& module) { simplify(module, recognize_composite); }},
-    Pass{"folding into weights", fold_into_weights},
-    Pass{"merging projections", merge_projections},
-};
+constexpr Pass kSimplify{"simplifying", [](ir::Module& module) { return simplify(module); }};
+constexpr Pass kRecognize{"recognising composites",
+                          [](ir::Module& module) { return simplify(module, recognize_composite); }};
 
-void run_everywhere(ir::Module& module, const Pass& pass) {
-  pass.run(module);
-  for (const Value value : module.sorted()) {
-    for (const auto& body : value->modules) run_everywhere(*body, pass);
+/// Whether anything changed.
+bool run_everywhere(ir::Module& module, const Pass& pass) {
+  bool changed = pass.run(module);
+  if (pass.outermost_only) return changed;
+  for (const Value value : module.added_since(0)) {
+    for (const auto& body : value->modules) changed |= run_everywhere(*body, pass);
   }
+  return changed;
 }
 
-void run_verified(ir::Module& module, const Pass& pass) {
-  run_everywhere(module, pass);
-  ops::verify(module, pass.name);
-}
-
-void restructure(ir::Module& module) {
-  respell_sizes(module);
-  ops::verify(module, "respelling sizes");
-  for (const Pass& pass : kRestructuring) run_verified(module, pass);
-}
-
-void tidy_storage(ir::Module& module) {
-  ops::verify(module, "choosing storage types");
-  run_verified(module, kRestructuring.front());
+bool run(ir::Module& module, const Pass& pass) {
+  const bool changed = run_everywhere(module, pass);
+  if (changed) ops::verify(module, pass.name);
+  return changed;
 }
 
 }  // namespace
 
 void optimize(ir::Module& module) {
-  restructure(module);
-  widen_storage(module);
-  tidy_storage(module);
+  run(module, {"respelling sizes", respell_sizes, true});
+  // Recognition needs to know which values are really shared, and must see a scale before it is folded away.
+  run(module, kSimplify);
+  run(module, kRecognize);
+  run(module, {"folding into weights", fold_into_weights});
+  const bool merged = run(module, {"merging projections", merge_projections});
+  const bool widened = run(module, {"widening storage", widen_storage, true});
+  if (merged || widened) run(module, kSimplify);
 }
 
 std::vector<std::string> quantize_half(ir::Module& module, DType half,
@@ -69,7 +63,8 @@ std::vector<std::string> quantize_half(ir::Module& module, DType half,
     fail(ErrorKind::invalid_input, "half precision is half_type or bf16_type, not {}", half);
   optimize(module);
   std::vector<std::string> notes = narrow_storage(module, half, samples);
-  tidy_storage(module);
+  ops::verify(module, "narrowing storage");
+  run(module, kSimplify);
   return notes;
 }
 

@@ -222,10 +222,11 @@ bool holds_half(const ir::Module& module) {
 
 }  // namespace
 
-void widen_storage(ir::Module& module) {
-  if (!holds_half(module)) return;
+bool widen_storage(ir::Module& module) {
+  if (!holds_half(module)) return false;
   Notes notes;
   Retyper(module, std::nullopt, {}, {}, notes).run();
+  return true;
 }
 
 std::vector<std::string> narrow_storage(ir::Module& module, DType half,

@@ -97,13 +97,16 @@ void merge(ir::Module& module, const std::vector<Projection>& members) {
 
 }  // namespace
 
-void merge_projections(ir::Module& module) {
+bool merge_projections(ir::Module& module) {
+  bool merged = false;
   for (const std::vector<Family>& families : find_families(module)) {
     for (const Family& family : families) {
-      if (family.members.size() > 1) merge(module, family.members);
+      if (family.members.size() < 2) continue;
+      merge(module, family.members);
+      merged = true;
     }
   }
-  module.remove_dead_code();
+  return merged;
 }
 
 }  // namespace gk::passes

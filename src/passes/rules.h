@@ -1,4 +1,5 @@
-// The local rewrite rules. Each gives a replacement for one value, or null.
+// The parts of `optimize`. A rule gives a replacement for one value, or null. A pass over a module says
+// whether it changed anything.
 #pragma once
 
 #include <functional>
@@ -18,7 +19,7 @@ using Rule = std::function<Value(Builder&, Value)>;
 
 /// Applies constant folding, common subexpressions, the simplifying rules below and then `extra`, until none
 /// applies.
-void simplify(ir::Module& module, const Rule& extra = {});
+bool simplify(ir::Module& module, const Rule& extra = {});
 
 /// Drops views that do nothing and merges chains of them.
 Value simplify_view(Builder& builder, Value value);
@@ -37,10 +38,10 @@ Value recognize_attention(Builder& builder, Value value);
 Value refine_attention(Builder& builder, Value value);
 
 /// Gives sizes that are equal on every legal input one spelling. Only for the outermost module.
-void respell_sizes(ir::Module& module);
+bool respell_sizes(ir::Module& module);
 /// Folds zero padding into convolutions, and per-channel scales and shifts into weights and one bias.
-void fold_into_weights(ir::Module& module);
+bool fold_into_weights(ir::Module& module);
 /// Makes one product of all those between one value and constant matrices.
-void merge_projections(ir::Module& module);
+bool merge_projections(ir::Module& module);
 
 }  // namespace gk::passes

@@ -1,8 +1,9 @@
-#include <algorithm>
+#include <memory_resource>
 #include <string_view>
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "ir/rewrite.h"
 #include "ops/fold.h"
 #include "passes/rules.h"
@@ -32,10 +33,9 @@ bool same_literal(const Tensor& a, const Tensor& b) {
 
 std::uint64_t hash_of(Value value) {
   std::uint64_t hash = value->is(Op::constant) ? literal_hash(value->literal) : value->attributes.hash();
-  const auto mix = [&hash](std::uint64_t part) {
-    hash = (hash ^ part) * 0x9e3779b97f4a7c15U + (hash >> 29U);
-  };
+  const auto mix = [&hash](std::uint64_t part) { hash = mix_hash(hash, part); };
   mix(static_cast<std::uint64_t>(value->op));
+  mix(static_cast<std::uint64_t>(value->dtype()));
   for (const Value operand : value->inputs) mix(operand->id);
   for (const Expr dim : value->dims()) mix(dim.hash());
   return hash;
@@ -52,24 +52,24 @@ bool is_pure(Value value) {
          !value->attributes.has("defines");
 }
 
+/// The values seen so far. Should two share a hash, the cost is only that one of them is forgotten.
 class CommonValues {
  public:
   explicit CommonValues(const ir::Module& module) : module_(module) {}
 
   /// An earlier value that computes the same, or null.
   Value find_or_add(Value value) {
-    Values& bucket = buckets_[hash_of(value)];
-    std::erase_if(bucket, [&](Value known) { return module_.is_removed(known); });
-    for (const Value known : bucket) {
-      if (same_computation(known, value)) return known;
-    }
-    bucket.push_back(value);
+    const auto [known, is_new] = by_hash_.try_emplace(hash_of(value), value);
+    if (is_new) return nullptr;
+    if (!module_.is_removed(known->second) && same_computation(known->second, value)) return known->second;
+    known->second = value;
     return nullptr;
   }
 
  private:
   const ir::Module& module_;
-  std::unordered_map<std::uint64_t, Values> buckets_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::uint64_t, Value> by_hash_{&memory_};
 };
 
 Value fold_constant(Builder& builder, Value value) {
@@ -109,10 +109,10 @@ bool sweep(ir::Module& module, const Rule& extra) {
 
 }  // namespace
 
-void simplify(ir::Module& module, const Rule& extra) {
-  for (int round = 0; round < kMaxSweeps; ++round) {
-    if (!sweep(module, extra)) break;
-  }
+bool simplify(ir::Module& module, const Rule& extra) {
+  int sweeps = 0;
+  while (sweeps < kMaxSweeps && sweep(module, extra)) ++sweeps;
+  return sweeps > 0;
 }
 
 }  // namespace gk::passes

@@ -179,13 +179,13 @@ void respell(Value value, Speller& spell) {
 
 }  // namespace
 
-void respell_sizes(ir::Module& module) {
+bool respell_sizes(ir::Module& module) {
   Speller spell(module);
   const Values order = module.sorted();
   const auto is_plain = [&](Value value) {
     return value->is(Op::param) || spell(value->dims()) == value->dims();
   };
-  if (std::ranges::all_of(order, is_plain)) return;
+  if (std::ranges::all_of(order, is_plain)) return false;
 
   for (const Value value : order) {
     if (!value->is(Op::param)) {
@@ -198,6 +198,7 @@ void respell_sizes(ir::Module& module) {
                                         .origin = value->origin}));
     }
   }
+  return true;
 }
 
 }  // namespace gk::passes

@@ -133,6 +133,24 @@ TEST_F(Simplify, UsesTheFactorsThatSkipConnectionsDemand) {
   EXPECT_THROW(ref::run(module, uneven), Error);
 }
 
+TEST_F(Simplify, EntersBodies) {
+  const ir::Type type{DType::f32, {4}};
+  ir::Instruction branch{.op = Op::branch, .attributes = {{"defines", Dims{}}}, .tuple = {type}};
+  for (const Fn fn : {Fn::sin, Fn::cos}) {
+    ops::Builder body(*branch.modules.emplace_back(std::make_shared<ir::Module>()));
+    const Value x = body.map(fn, {body.param("x", type)});
+    body.module().add_output("y", body.map(Fn::neg, {body.mul(x, body.map(Fn::sigmoid, {x}))}));
+  }
+  const Value result = b.remake(branch, {input({}, DType::boolean), apply(Fn::tanh, input({4}))});
+  quantize({b.make(Op::get, {result}, {{"index", 0}})});
+  EXPECT_EQ(only("branch")->inputs[1]->dtype(), DType::f32);
+  for (const auto& body : only("branch")->modules) {
+    const Value activation = body->outputs()[0].value->inputs[0];
+    EXPECT_TRUE(activation->is(Fn::silu));
+    EXPECT_EQ(activation->dtype(), DType::f16);
+  }
+}
+
 TEST_F(Simplify, TakesAVeryLongChain) {
   constexpr int kLinks = 5000;
   Value x = input({batch, 2});
