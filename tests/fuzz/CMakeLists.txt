@@ -1,0 +1,12 @@
+# A libFuzzer program for each file here, in the build that scripts/fuzz makes. Other builds only compile them.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+    add_executable(fuzz_${name} ${source})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${source})
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE gk_import)
+endforeach()
