@@ -22,6 +22,8 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 /// Weights up to this size, such as the statistics of a batch norm, are computed instead of bounded.
 constexpr std::int64_t kSmallElements = 1 << 14;
 
+double finite_magnitude(double value) { return std::isfinite(value) ? std::abs(value) : 0; }
+
 /// Runs at the speed of memory, since it reads every weight of a model.
 double largest_float(const Tensor& tensor) {
   using Floats = float __attribute__((vector_size(16)));
@@ -29,13 +31,15 @@ double largest_float(const Tensor& tensor) {
   constexpr std::int64_t kLanes = 4;
   constexpr std::int64_t kChains = 4;
   constexpr std::int32_t kWithoutSign = 0x7fffffff;
+  constexpr std::int32_t kInfinity = 0x7f800000;
 
   const std::byte* data = tensor.data();
   const std::int64_t whole = tensor.size() - tensor.size() % (kLanes * kChains);
   const auto raise = [data](Floats largest, std::int64_t index) {
     Bits bits;
     std::memcpy(&bits, data + index * sizeof(float), sizeof bits);
-    const auto magnitude = reinterpret_cast<Floats>(bits & kWithoutSign);
+    bits &= kWithoutSign;
+    const auto magnitude = reinterpret_cast<Floats>(bits & (bits < kInfinity));
     return magnitude > largest ? magnitude : largest;
   };
   std::array<Floats, kChains> chains{};
@@ -48,7 +52,8 @@ double largest_float(const Tensor& tensor) {
   for (const Floats& chain : chains) {
     for (std::int64_t lane = 0; lane < kLanes; ++lane) largest = std::max<double>(largest, chain[lane]);
   }
-  for (std::int64_t i = whole; i < tensor.size(); ++i) largest = std::max(largest, std::abs(tensor.get(i)));
+  for (std::int64_t i = whole; i < tensor.size(); ++i)
+    largest = std::max(largest, finite_magnitude(tensor.get(i)));
   return largest;
 }
 
@@ -159,7 +164,8 @@ class WeightBounds {
 double largest_magnitude(const Tensor& tensor) {
   if (tensor.type() == DType::f32) return largest_float(tensor);
   double largest = 0;
-  for (std::int64_t i = 0; i < tensor.size(); ++i) largest = std::max(largest, std::abs(tensor.get(i)));
+  for (std::int64_t i = 0; i < tensor.size(); ++i)
+    largest = std::max(largest, finite_magnitude(tensor.get(i)));
   return largest;
 }
 

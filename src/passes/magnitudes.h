@@ -9,7 +9,7 @@
 
 namespace gk::passes {
 
-/// The largest absolute value, NaN aside.
+/// The largest finite absolute value. Half holds infinities, such as those that pad a max pool, as they are.
 double largest_magnitude(const Tensor& tensor);
 
 /// Constants from here on are masks or scales that leave no room in half.

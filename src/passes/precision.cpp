@@ -71,6 +71,7 @@ class Retyper {
         bounds_(bound_weights(module, weights_, half == DType::f16)),
         reaches_(find_reaches(module, weights_, bounds_, outer)),
         precise_(find_precise(module)),
+        in_stream_(find_unbounded_streams(module)),
         original_(module.id_limit()) {
     measured_.resize(module.id_limit());
     for (const Value value : order_) original_[value->id] = value->dtype();
@@ -150,6 +151,7 @@ class Retyper {
     const DType original = original_[value->id];
     if (is_final(value)) return original;
     if (reaches_[value->id] >= Reach::wide || precise_[value->id]) return DType::f32;
+    if (half_ == DType::f16 && in_stream_[value->id] && original == DType::f32) return original;
     if (const auto largest = misfit(value)) {
       notes_.add(value, gk::format("on the samples its result reaches {}", ir::real_text(*largest)));
       return DType::f32;
@@ -210,6 +212,7 @@ class Retyper {
   Magnitudes bounds_;
   std::vector<Reach> reaches_;
   std::vector<bool> precise_;
+  std::vector<bool> in_stream_;
   std::vector<DType> original_;
 };
 

@@ -250,4 +250,18 @@ std::vector<bool> find_precise(const ir::Module& module) {
   return precise;
 }
 
+std::vector<bool> find_unbounded_streams(const ir::Module& module) {
+  std::vector<bool> in_stream(module.id_limit());
+  ir::Values order = module.sorted();
+  std::ranges::reverse(order);
+  for (const Value value : order) {
+    if (value->is(Op::norm) && !value->attributes.flag("center") && value->inputs[0]->is(Fn::add)) {
+      in_stream[value->inputs[0]->id] = true;
+    }
+    if (!in_stream[value->id] || !(value->is(Fn::add) || value->is(Op::reshape))) continue;
+    for (const Value term : value->inputs) in_stream[term->id] = !term->is(Op::gather);
+  }
+  return in_stream;
+}
+
 }  // namespace gk::passes

@@ -45,4 +45,8 @@ bool is_geometric(ir::Value product);
 /// an exponential with no layer in between that would blur them anyway.
 std::vector<bool> find_precise(const ir::Module& module);
 
+/// By Instruction::id, the sums that RMS norms read, and their terms. Nothing bounds such a residual stream,
+/// and in trained models like T5 it outgrows fp16.
+std::vector<bool> find_unbounded_streams(const ir::Module& module);
+
 }  // namespace gk::passes

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <limits>
+
 #include "base/error.h"
 #include "import/onnx/import.h"
 #include "passes/graph_test.h"
@@ -65,6 +67,21 @@ TEST_F(Precision, MeansAndEluDoNotWidenTheNextLayer) {
   const Value elu = b.select(b.map(Fn::less, {y, scalar(0)}), b.sub(apply(Fn::exp, y), scalar(1)), y);
   EXPECT_THAT(quantize({linear(elu)}), IsEmpty());
   for (const Value product : all("matmul")) expect_operands(product, DType::f16);
+}
+
+TEST_F(Precision, InfinitePaddingDoesNotWidenAPool) {
+  const Value padded = b.pad(linear(input({batch, 3, 16})), {0, 1, 0}, {0, 1, 0},
+                             scalar(-std::numeric_limits<double>::infinity()));
+  EXPECT_THAT(quantize({linear(b.reduce(Fn::max, padded, {1}))}), IsEmpty());
+  EXPECT_EQ(only("reduce")->dtype(), DType::f16);
+}
+
+TEST_F(Precision, TheResidualStreamOfAnRmsNormStaysWide) {
+  const Value x = hidden(100);
+  const Value stream = b.add(x, linear(x, 1000));
+  quantize({linear(b.make(Op::norm, {stream}, {{"axes", Ints{1}}, {"epsilon", 1e-6}, {"center", false}}))});
+  for (const Value product : all("matmul")) expect_operands(product, DType::f16);
+  EXPECT_EQ(only("norm")->dtype(), DType::f16);
 }
 
 TEST_F(Precision, UnfusedScoresAndMasksStayWide) {
