@@ -1,0 +1,1 @@
+gk_test(base LINKS gk_base)

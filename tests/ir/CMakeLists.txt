@@ -1,0 +1,1 @@
+gk_test(ir LINKS gk_ops)

@@ -1,0 +1,1 @@
+gk_test(kir LINKS gk_kir)

@@ -1,0 +1,128 @@
+// What is fused with what. Whether the kernels are right is tested on each target, against ref.
+#include "kir/lower.h"
+
+#include <gmock/gmock.h>
+
+#include "ops/builder.h"
+
+namespace gk::kir {
+namespace {
+
+using ir::Op;
+using ir::Value;
+using testing::ElementsAre;
+
+class LowerTest : public testing::Test {
+ protected:
+  Value input(const Dims& dims) { return b.param("x", {DType::f32, dims}); }
+  Value weight(const Ints& shape) {
+    return b.constant(Tensor::of_doubles(DType::f32, shape, std::vector(element_count(shape), 0.5)));
+  }
+  Value dense(Value x, std::int64_t width) {
+    return b.add(b.matmul(x, weight({x->dim(-1).value(), width})), weight({width}));
+  }
+  Value conv(Value x, std::int64_t channels) {
+    const ir::Attributes same{{"strides", Ints{1, 1}},
+                              {"dilations", Ints{1, 1}},
+                              {"before", Dims{1, 1}},
+                              {"after", Dims{1, 1}},
+                              {"groups", 1}};
+    return b.add(b.make(Op::conv, {x, weight({channels, x->dim(1).value(), 3, 3})}, same),
+                 weight({channels, 1, 1}));
+  }
+  Value layer_norm(Value x) {
+    return b.make(Op::norm, {x}, {{"axes", Ints{x->rank() - 1}}, {"epsilon", 1e-5}, {"center", true}});
+  }
+
+  /// The names of the kernels of a run.
+  std::vector<std::string> fuse(Value result) {
+    module.add_output("y", result);
+    plan = lower(module, {[](const ir::Instruction&) { return true; }, true, true, 16});
+    std::vector<std::string> names;
+    for (std::size_t i = plan.setup_count; i < plan.kernels.size(); ++i)
+      names.push_back(plan.kernels[i].name);
+    return names;
+  }
+  const Kernel& kernel(std::size_t index) const { return plan.kernels.at(plan.setup_count + index); }
+
+  ir::Module module;
+  ops::Builder b{module};
+  Plan plan;
+  Expr batch = Expr::symbol("batch");
+  Expr length = Expr::symbol("length", {}, 128);
+};
+
+TEST_F(LowerTest, ElementwiseWorkIsOneFlatLoop) {
+  Value x = input({batch, length, 8});
+  EXPECT_THAT(fuse(b.mul(x, b.map(Fn::exp, {x}))), ElementsAre("exp_mul"));
+  EXPECT_EQ(kernel(0).axes.size(), 1);
+}
+
+TEST_F(LowerTest, BothReductionsOfANormShareAKernel) {
+  EXPECT_EQ(
+      fuse(b.mul(layer_norm(b.add(input({batch, length, 64}), input({length, 64}))), weight({64}))).size(),
+      1);
+  EXPECT_EQ(kernel(0).reduce_axes.at(0).extent, 64);
+}
+
+TEST_F(LowerTest, ReductionsOverDifferentAxesDoNot) {
+  Value x = input({length, 64});
+  EXPECT_EQ(fuse(b.add(b.reduce(Fn::add, x, {0}), b.reduce(Fn::max, x, {1}))).size(), 2);
+}
+
+TEST_F(LowerTest, BiasResidualAndActivationRideInTheEpilogue) {
+  Value x = conv(input({batch, 16, length, length}), 16);
+  Value block = b.map(Fn::relu, {b.add(conv(x, 16), x)});
+  EXPECT_THAT(fuse(conv(block, 8)), ElementsAre("copy", "conv_add", "conv_add_relu", "conv_add"));
+  const SimpleEpilogue epilogue = as_simple_epilogue(plan, kernel(2)).value();
+  EXPECT_TRUE(epilogue.bias && epilogue.residual && epilogue.activation == Fn::relu);
+  EXPECT_EQ(epilogue.out.strides, (Dims{16, 1}));
+}
+
+TEST_F(LowerTest, PixelsBecomeTokensAndBackWithNoCopy) {
+  const Expr width = Expr::symbol("width");
+  Value image = conv(input({batch, 16, length, width}), 16);
+  Value tokens = dense(b.transpose(b.reshape(image, {batch, 16, length * width}), {0, 2, 1}), 16);
+  Value back = b.reshape(b.transpose(tokens, {0, 2, 1}), image->dims());
+  EXPECT_THAT(fuse(conv(b.add(back, image), 8)), ElementsAre("copy", "conv_add", "matmul_add", "conv_add"));
+  EXPECT_TRUE(as_simple_epilogue(plan, kernel(2)).value().residual);
+}
+
+TEST_F(LowerTest, AttentionReadsThePackedProjectionInPlace) {
+  Value packed = dense(input({batch, length, 64}), 192);
+  const auto heads = [&](int part) {
+    return b.transpose(b.reshape(b.slice(packed, 2, 64 * part, 64), {batch, length, 4, 16}), {0, 2, 1, 3});
+  };
+  Value mixed = b.make(Op::attention, {heads(0), heads(1), heads(2)}, {{"scale", 0.25}});
+  EXPECT_THAT(fuse(dense(b.reshape(b.transpose(mixed, {0, 2, 1, 3}), {batch, length, 64}), 64)),
+              ElementsAre("matmul_add", "attention", "matmul_add"));
+}
+
+TEST_F(LowerTest, AGateIsAnEpilogueOfTwoParts) {
+  Value both = dense(input({batch, length, 64}), 256);
+  Value gated = b.mul(b.slice(both, 2, 0, 128), b.map(Fn::gelu, {b.slice(both, 2, 128, 128)}));
+  EXPECT_EQ(fuse(gated).size(), 1);
+  EXPECT_EQ(std::get<Matmul>(kernel(0).anchor).parts, 2);
+}
+
+TEST_F(LowerTest, ArithmeticOnWeightsRunsOnce) {
+  Value scaled = b.mul(weight({64, 64}), b.map(Fn::sqrt, {weight({64, 64})}));
+  EXPECT_THAT(fuse(b.matmul(input({batch, 64}), scaled)), ElementsAre("matmul"));
+  EXPECT_EQ(plan.setup_count, 1);
+  EXPECT_EQ(std::get<Matmul>(kernel(0).anchor).b.strides[2], 1);
+}
+
+TEST_F(LowerTest, CostlyWorkIsNotRepeatedUnderABroadcast) {
+  Value angles = b.map(Fn::sin, {b.map(Fn::exp, {input({length, 64})})});
+  EXPECT_THAT(fuse(b.mul(input({batch, length, 64}), angles)), ElementsAre("exp_sin", "mul"));
+}
+
+TEST_F(LowerTest, NoKernelGrowsWithoutBound) {
+  Value x = input({length, 64});
+  for (int i = 0; i < 1000; ++i) x = b.add(x, b.concat({b.slice(x, 1, 1, 63), b.slice(x, 1, 0, 1)}, 1));
+  fuse(x);
+  for (const Kernel& fused : plan.kernels) ASSERT_LT(fused.nodes.size(), 1000);
+}
+
+}  // namespace
+}  // namespace gk::kir

@@ -1,0 +1,1 @@
+gk_test(runtime LINKS gk_cpu)

@@ -1,0 +1,1 @@
+gk_test(sym LINKS gk_base)
