@@ -92,10 +92,7 @@ std::optional<View> Operand::view_at(Expr offset, std::int64_t alignment_bytes) 
   std::optional<View> view = linear_view(offset, axes);
   if (!view) return std::nullopt;
   view->type = value->dtype();
-  if (!std::all_of(view->strides.begin(), view->strides.end(),
-                   [](Expr stride) { return provably_le(0, stride); })) {
-    return std::nullopt;
-  }
+  if (runs_backward(*view)) return std::nullopt;
   fill_unit_strides(*view, order);
   if (layout == Layout::any) return view;
 

@@ -127,7 +127,10 @@ NodeId Emitter::compute(Value value, const Index& index, NodeId guard) {
     case Op::map: return compute_map(value, index, guard);
     case Op::convert: {
       const NodeId operand = element(value->inputs[0], index, guard);
-      return value->dtype() == value->inputs[0]->dtype() ? operand : convert(operand, value->dtype());
+      // A decomposition narrows its result only to say how it is stored.
+      const bool is_storage = is_half(value->dtype()) && !ancestry_[value->id].empty();
+      return is_storage || value->dtype() == value->inputs[0]->dtype() ? operand
+                                                                       : convert(operand, value->dtype());
     }
     case Op::bitcast:
       return add({.kind = Kind::bitcast,

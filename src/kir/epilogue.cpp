@@ -10,6 +10,12 @@ namespace {
 
 constexpr std::size_t kMostEpilogueSteps = 48;
 
+/// Readers do a view or a widening as they load, so storing it would gain nothing and may double the traffic.
+bool is_free_to_readers(Value value) {
+  const bool widens = value->is(Op::convert) && size_of(value->dtype()) > size_of(value->inputs[0]->dtype());
+  return is_pure_view(value) || (widens && std::none_of(value->users.begin(), value->users.end(), is_anchor));
+}
+
 class EpilogueSearch {
  public:
   EpilogueSearch(Value anchor, int parts, const Ints& positions, const Placements& placements)
@@ -24,8 +30,7 @@ class EpilogueSearch {
       Value last = steps_.back();
       const bool all_pass_here =
           waiting_.empty() && !reached_.at(last).undivided && (parts_ == 1 || halves_ == 3);
-      // A view costs its reader nothing, unless it has to be written out anyway.
-      if (all_pass_here && (!is_pure_view(last) || last->output_uses > 0)) kept = steps_.size();
+      if (all_pass_here && (!is_free_to_readers(last) || last->output_uses > 0)) kept = steps_.size();
       if (last->output_uses > 0 || steps_.size() == kMostEpilogueSteps) break;
 
       for (Value user : last->users) waiting_.emplace(positions_[user->id], user);

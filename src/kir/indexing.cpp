@@ -191,6 +191,20 @@ std::optional<View> linear_view(Expr offset, const std::vector<Axis>& axes) {
   return view;
 }
 
+bool runs_backward(const View& view) {
+  return std::any_of(view.strides.begin(), view.strides.end(), [](Expr stride) {
+    Bindings sizes;
+    std::vector<Expr> symbols;
+    collect_variables(stride, symbols);
+    // Large enough that no dimension computed from it is negative.
+    constexpr std::int64_t kAmpleSize = 1024;
+    for (const Expr symbol : symbols) {
+      sizes.set(symbol, std::max(symbol.hint(), std::min(kAmpleSize, symbol.range().high)));
+    }
+    return sizes(stride) < 0;
+  });
+}
+
 std::int64_t typical_value(Expr expr) {
   constexpr std::int64_t kLeastTypicalSize = 4;
   std::vector<Expr> variables;

@@ -60,6 +60,9 @@ Dims strides_in_order(const Dims& dims, const Ints& order);
 /// `offset` as a start and a stride for each axis, if it is linear in them and holds no other index.
 std::optional<View> linear_view(Expr offset, const std::vector<Axis>& axes);
 
+/// Whether a stride is negative. Each is a step times sizes, so one example of the sizes shows its sign.
+bool runs_backward(const View& view);
+
 /// The size of `expr` with every index at 0 and no symbol so small that it hides a product or a broadcast.
 /// For choosing between layouts and between schedules only.
 std::int64_t typical_value(Expr expr);

@@ -106,9 +106,8 @@ std::optional<SimpleEpilogue> as_simple_epilogue(const Plan& plan, const Kernel&
   if (kernel.stores.size() != 1 || parts_of(kernel) != 1) return std::nullopt;
   const auto rows_at = [&](BufferId buffer, Expr offset) {
     const std::optional<View> view = as_view(plan, kernel, buffer, offset);
-    const auto runs_forward = [](Expr stride) { return provably_le(0, stride); };
-    const bool usable = view && view->strides.back() == 1 && compute_type(view->type) == DType::f32 &&
-                        std::all_of(view->strides.begin(), view->strides.end(), runs_forward);
+    const bool usable =
+        view && view->strides.back() == 1 && compute_type(view->type) == DType::f32 && !runs_backward(*view);
     return usable ? view : std::nullopt;
   };
   const Store& store = kernel.stores.front();
