@@ -7,12 +7,31 @@ from collections.abc import Iterable, Mapping
 from ctypes import c_char_p, c_int64, c_size_t
 
 from . import _native
-from ._errors import InvalidInputError
+from ._errors import InvalidInputError, UnsupportedError
 from ._native import Handle
 from ._program import program
 from ._shape import dimensions_to_native, dynamic_dimension
 
 Path = str | bytes | os.PathLike[str]
+
+
+# Every open dimension is dynamic, loops run as ONNX defines, and errors always name the model's node.
+_NEEDLESS = {
+    "default_dyn_dim_value",
+    "limit_max_iterations",
+    "max_loop_iterations",
+    "print_program_on_error",
+    "use_debug_symbols",
+}
+
+
+def _check_needless(options: Mapping[str, object]) -> None:
+    for name, value in options.items():
+        if name == "skip_unknown_operators":
+            if value:
+                raise UnsupportedError("unknown operators cannot be skipped, as their shapes are unknown too")
+        elif name not in _NEEDLESS:
+            raise TypeError(f"unexpected keyword argument {name!r}")
 
 
 def _encode_path(path: Path) -> bytes:
@@ -58,6 +77,7 @@ def parse_onnx(
     map_input_dims: Mapping[str, Iterable[int]] | None = None,
     map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None = None,
     input_lengths: Mapping[str, int] | None = None,
+    **needless: object,
 ) -> program:
     """Reads a model. A dimension that it leaves open stays open, unless it is pinned here.
 
@@ -69,7 +89,9 @@ def parse_onnx(
         map_dyn_input_dims: Gives typical dimensions of inputs, to tune for. Other sizes still run.
         input_lengths: The lengths of inputs that are sequences, whose elements become the parameters
             "name[0]", "name[1]" and so on; or -1 for an optional input that is left empty.
+        needless: MIGraphX's options that have no use here, such as `max_loop_iterations`, are ignored.
     """
+    _check_needless(needless)
     options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
     return program(Handle("program", "parse_onnx", _encode_path(filename), options))
 
@@ -83,8 +105,10 @@ def parse_onnx_buffer(
     map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None = None,
     input_lengths: Mapping[str, int] | None = None,
     external_data_path: Path = "",
+    **needless: object,
 ) -> program:
     """As `parse_onnx`, from a model's bytes, with its side files in the folder `external_data_path`."""
+    _check_needless(needless)
     options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
     _native.call("onnx_options_set_external_data_path", options, _encode_path(external_data_path))
     data = buffer if isinstance(buffer, bytes) else bytes(memoryview(buffer))

@@ -58,12 +58,6 @@ void Program::compile(const Target& target, const runtime::CompileOptions& optio
   compiled_ = true;
 }
 
-runtime::Device* Program::separate_device() const {
-  if (!executable_) return nullptr;
-  runtime::Device& device = executable_->target().device();
-  return device.is_host() ? nullptr : &device;
-}
-
 runtime::CompileReport Program::report() const {
   runtime::CompileReport report = executable_ ? executable_->report() : runtime::CompileReport{};
   report.notes.insert(report.notes.begin(), quantize_notes_.begin(), quantize_notes_.end());

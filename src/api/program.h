@@ -42,8 +42,6 @@ class Program {
   bool is_compiled() const { return compiled_; }
   /// Null before compiling, and on `ref`.
   runtime::Executable* executable() const { return executable_.get(); }
-  /// The device, if it has memory of its own.
-  runtime::Device* separate_device() const;
   /// Its notes include those of quantizing.
   runtime::CompileReport report() const;
   const Timings& timings() const { return timings_; }

@@ -51,6 +51,12 @@ def test_open_dimensions_stay_open_unless_pinned():
         assert parse(ADD, **options).get_parameter_shapes()["x"] == graphkiln.shape(lens=[7, 3])
 
 
+def test_needless_options_are_ignored_but_misspelt_ones_are_not():
+    assert str(parse(ADD, max_loop_iterations=3, skip_unknown_operators=False)) == str(parse(ADD))
+    with pytest.raises(TypeError, match="map_input_dim"):
+        parse(ADD, map_input_dim={})
+
+
 @pytest.mark.parametrize(
     "x",
     [

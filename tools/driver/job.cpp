@@ -55,7 +55,7 @@ DataSet Job::data_set(std::size_t index) const {
   try {
     api::check_inputs(module, set.inputs);
   } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", set.name, error.what());
+    fail(error.kind(), "{}: {}. To generate inputs instead, name the model's file", set.name, error.what());
   }
   if (!set.expected.empty() && set.expected.rbegin()->first >= module.outputs().size()) {
     fail(ErrorKind::invalid_input, "{} has output_{}.pb, but the model has {} outputs", set.name,

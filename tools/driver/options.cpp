@@ -41,54 +41,54 @@ constexpr Command kCommands[] = {
 
 void add_model_flags(CLI::App& app, Options& options, RawFlags& raw) {
   app.add_option("MODEL", options.model, "An ONNX file, or a folder with model.onnx and test_data_set_N/");
-  auto& group = *app.add_option_group("Model");
-  group.add_flag("--onnx")->description("The model is in ONNX format (the default)");
-  group.add_option("--input-dim", raw.input_dims, "Pin the dimensions of inputs")->type_name("@NAME D1 D2");
-  group.add_option("--dim-param", raw.dim_params, "Pin dimensions by their names in the model")
+  app.option_defaults()->group("Model");
+  app.add_flag("--onnx")->description("The model is in ONNX format (the default)");
+  app.add_option("--input-dim", raw.input_dims, "Pin the dimensions of inputs")->type_name("@NAME D1 D2");
+  app.add_option("--dim-param", raw.dim_params, "Pin dimensions by their names in the model")
       ->type_name("@NAME D");
-  group
-      .add_option("--batch", options.import.batch,
-                  "Pin the first dimension of each input that leaves it open")
+  app.add_option("--batch", options.import.batch, "Pin the first dimension of each input that leaves it open")
       ->check(CLI::Range(1, 1 << 30).description(""));
 }
 
 void add_precision_flags(CLI::App& app, Options& options) {
-  auto& group = *app.add_option_group("Precision");
-  auto* fp16 = group.add_flag_callback(
+  app.option_defaults()->group("Precision");
+  auto* fp16 = app.add_flag_callback(
       "--fp16", [&] { options.half = DType::f16; }, "Store tensors in fp16 where that is safe");
-  group.add_flag_callback(
-           "--bf16", [&] { options.half = DType::bf16; }, "Store tensors in bf16")
+  app.add_flag_callback(
+         "--bf16", [&] { options.half = DType::bf16; }, "Store tensors in bf16")
       ->excludes(fp16);
-  group.add_flag("--calibrate", options.calibrate,
-                 "Measure ranges on the inputs, and keep wide what would overflow");
+  app.add_flag("--calibrate", options.calibrate,
+               "Measure ranges on the inputs, and keep wide what would overflow");
 }
 
 void add_target_flags(CLI::App& app, Options& options) {
-  auto& group = *app.add_option_group("Target", "The default is the GPU if there is one, else the CPU");
-  auto* gpu = group.add_flag_callback("--gpu", [&] { options.target = "gpu"; }, "Generated GPU kernels");
+  app.option_defaults()->group("Target (default: the GPU if there is one, else the CPU)");
+  auto* gpu = app.add_flag_callback("--gpu", [&] { options.target = "gpu"; }, "Generated GPU kernels");
   auto* cpu =
-      group.add_flag_callback("--cpu", [&] { options.target = "cpu"; }, "Vectorised, threaded CPU kernels");
-  group.add_flag_callback(
-           "--ref", [&] { options.target = "ref"; }, "The slow reference interpreter")
+      app.add_flag_callback("--cpu", [&] { options.target = "cpu"; }, "Vectorised, threaded CPU kernels");
+  app.add_flag_callback(
+         "--ref", [&] { options.target = "ref"; }, "The slow reference interpreter")
       ->excludes(gpu)
       ->excludes(cpu->excludes(gpu));
-  group.add_flag_callback(
+  app.add_flag_callback(
       "--disable-fast-math", [&] { options.compile.fast_math = false; }, "Use exact exp, tanh and division");
-  group.add_flag("--exhaustive-tune", options.compile.exhaustive_tune, "Choose kernels by timing them");
-  group.add_option("--dump-kernels", options.compile.dump_folder, "Write generated GPU kernels to a folder")
+  app.add_flag("--enable-offload-copy", options.offload_copy,
+               "When timing, copy inputs and outputs in each run");
+  app.add_flag("--exhaustive-tune", options.compile.exhaustive_tune, "Choose kernels by timing them");
+  app.add_option("--dump-kernels", options.compile.dump_folder, "Write generated GPU kernels to a folder")
       ->type_name("DIR");
 }
 
 void add_input_flags(CLI::App& app, Options& options) {
-  auto& group = *app.add_option_group("Inputs", "Those that no test data supplies are generated");
-  group.add_option("--fill0", options.fill0, "Fill inputs with 0")->type_name("NAME");
-  group.add_option("--fill1", options.fill1, "Fill inputs with 1")->type_name("NAME");
+  app.option_defaults()->group("Inputs (default: the test data, else generated)");
+  app.add_option("--fill0", options.fill0, "Fill inputs with 0")->type_name("NAME");
+  app.add_option("--fill1", options.fill1, "Fill inputs with 1")->type_name("NAME");
 }
 
 void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
-  auto& group = *app.add_option_group("Tolerance");
+  app.option_defaults()->group("Tolerance");
   const auto add = [&](const char* name, std::optional<double>& value, const char* help) {
-    group.add_option_function<double>(
+    app.add_option_function<double>(
         name,
         [&value, name](double given) {
           if (given >= 0) {
@@ -115,6 +115,7 @@ void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   add_precision_flags(app, options);
   add_target_flags(app, options);
   add_input_flags(app, options);
+  app.option_defaults()->group("Options");
   if (command == "read" || command == "compile") {
     app.add_flag("-O,--optimize", options.optimize,
                  "Simplify the graph (compiling always does, but for ref)");

@@ -38,6 +38,7 @@ struct Options {
   std::string output_file;
 
   int iterations = 100;
+  bool offload_copy = false;
   bool detailed = false;
   Tolerance tolerance;
 };

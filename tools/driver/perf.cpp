@@ -137,18 +137,18 @@ void perf(Job& job, bool with_kernels) {
           api::describe(inputs[i].type(), inputs[i].shape()));
   }
 
-  RunTimes times;
-  if (runtime::Executable* executable = program.executable()) {
-    std::vector<DeviceTensor> on_device;
-    for (const Tensor& input : inputs)
-      on_device.push_back(runtime::to_device(executable->target().device(), input));
-    times = time_runs([&] { program.run(on_device); }, options.iterations);
-    if (with_kernels) {
-      print_kernels(profile(*executable, on_device, std::min(options.iterations, kMostProfiles)),
-                    options.detailed);
-    }
-  } else {
-    times = time_runs([&] { program.run(inputs); }, options.iterations);
+  runtime::Executable* executable = program.executable();
+  std::vector<DeviceTensor> on_device;
+  std::function<void()> run = [&] { program.run(inputs); };
+  if (executable != nullptr) {
+    runtime::Device& device = executable->target().device();
+    for (const Tensor& input : inputs) on_device.push_back(runtime::to_device(device, input));
+    if (!options.offload_copy) run = [&] { program.run(on_device); };
+  }
+  const RunTimes times = time_runs(run, options.iterations);
+  if (with_kernels && executable != nullptr) {
+    print_kernels(profile(*executable, on_device, std::min(options.iterations, kMostProfiles)),
+                  options.detailed);
   }
 
   const std::int64_t batch = batch_size(job, inputs);

@@ -40,7 +40,8 @@ bool verify_data_set(const api::Program& program, const ir::Module& original, Da
     overflowed |= comparison.overflowed;
   }
   if (overflowed && program.executable() == nullptr) {
-    print("  {}\n", passes::explain_overflow(program.module(), set.inputs).value_or("ref gives finite results"));
+    print("  {}\n",
+          passes::explain_overflow(program.module(), set.inputs).value_or("ref gives finite results"));
   }
   return agrees;
 }
