@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
 #include "runtime/executable.h"
 
 namespace gk::api {

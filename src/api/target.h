@@ -3,7 +3,6 @@
 #include <memory>
 #include <string>
 
-#include "base/error.h"
 #include "runtime/target.h"
 
 namespace gk::api {

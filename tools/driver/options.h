@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
 #include "import/onnx/import.h"
 #include "runtime/target.h"
 

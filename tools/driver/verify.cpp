@@ -12,6 +12,9 @@
 namespace gk::driver {
 namespace {
 
+/// The search for an overflow runs on the reference, which takes hours over a large model.
+constexpr double kSearchSeconds = 10;
+
 bool uses_half(const ir::Module& module) {
   const ir::Values values = module.sorted();
   // Half weights that are widened at once lose nothing.
@@ -39,9 +42,11 @@ bool verify_data_set(const api::Program& program, const ir::Module& original, Da
     agrees &= comparison.agrees;
     overflowed |= comparison.overflowed;
   }
-  if (overflowed && program.executable() == nullptr) {
-    print("  {}\n",
-          passes::explain_overflow(program.module(), set.inputs).value_or("ref gives finite results"));
+  if (overflowed) {
+    std::fflush(stdout);
+    const double seconds = program.executable() != nullptr ? kSearchSeconds : HUGE_VAL;
+    print("  {}\n", passes::explain_overflow(program.module(), set.inputs, seconds)
+                        .value_or("On ref, the same graph gives finite results"));
   }
   return agrees;
 }
