@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/executable.h"
+#include "ir/module.h"
 
 namespace gk::api {
 
@@ -17,9 +17,8 @@ std::size_t parameter_index(const ir::Module& module, const std::string& name);
 /// For each parameter, its position in `names`. Throws invalid_input if a name is unknown or missing.
 std::vector<std::size_t> match_inputs(const ir::Module& module, const std::vector<std::string>& names);
 
-/// Each throws invalid_input, naming the input, what was expected and what came, unless all fit.
+/// Throws invalid_input, naming the input, what was expected and what came, unless all fit.
 void check_inputs(const ir::Module& module, std::span<const Tensor> inputs);
-void check_inputs(const ir::Module& module, std::span<const runtime::DeviceTensor> inputs);
 
 /// As "float_type, {1, 3}".
 std::string describe(DType type, const Ints& shape);

@@ -67,13 +67,11 @@ runtime::CompileReport Program::report() const {
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs) const {
   if (!compiled_)
     fail(ErrorKind::invalid_input, "the program is not compiled: compile it for a target first");
-  check_inputs(module_, inputs);
   return executable_ ? executable_->run(inputs) : ref::run(module_, inputs);
 }
 
 std::vector<runtime::DeviceTensor> Program::run(std::span<const runtime::DeviceTensor> inputs) const {
   GK_ASSERT(executable_);
-  check_inputs(module_, inputs);
   std::vector<runtime::DeviceTensor> outputs = executable_->run(inputs);
   executable_->finish();
   return outputs;

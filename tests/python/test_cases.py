@@ -5,6 +5,8 @@ import onnx
 import pytest
 from support import CASES, compiled, driver_output, relative_rms, run
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* runs on the host:graphkiln.CompileWarning")
+
 ALL = sorted(path.parent.name for path in CASES.glob("*/model.onnx"))
 HALF = [name for name in ALL if name.startswith("fp16_")]
 

@@ -75,7 +75,7 @@ def test_compiling_for_a_gpu_needs_none_and_is_cached(model, tmp_path):
     environment = os.environ | {"GRAPHKILN_CACHE": str(tmp_path / "cache")}
     flags = ["compile", model, "--gpu", "--arch", "sm_90a", "--dump-kernels", tmp_path / "new" / "kernels"]
     assert re.search(r"[1-9] compiled, 0 from the cache", driver_output(*flags, env=environment))
-    assert any("__global__" in path.read_text() for path in (tmp_path / "new" / "kernels").glob("*.cu"))
+    assert {path.suffix for path in (tmp_path / "new" / "kernels").iterdir()} >= {".cu", ".cubin"}
     assert re.search(r" 0 compiled, [1-9] from the cache", driver_output(*flags, env=environment))
 
 
@@ -123,7 +123,7 @@ def test_verify_names_the_node_that_overflows_and_calibration_mends_it(tmp_path)
     case = write_case(tmp_path, OVERFLOWS, ([np.full((4, 64), 100, np.float32)], []))
     done = drive("verify", case, "--cpu", "--fp16")
     assert done.returncode == 1
-    assert re.search(r"overflow is in node make_(hidden|active) .*384000.*--calibrate", done.stdout)
+    assert re.search(r"make_(hidden|active).* overflowed.*384000.*--calibrate", done.stdout)
     assert "Note: " in driver_output("verify", case, "--cpu", "--fp16", "--calibrate")
 
 
@@ -158,8 +158,8 @@ def test_bad_commands_are_explained():
 @pytest.mark.parametrize(
     ("inputs", "phrases"),
     [
-        ([X.astype(np.float64), X], ["test_data_set_0", "wrong type", "float_type", "double_type"]),
-        ([X, X[:1]], ["wrong shape", "batch = 2", "{1, 3}"]),
+        ([X.astype(np.float64), X], ["test_data_set_0", 'input "x"', "float_type", "double_type"]),
+        ([X, X[:1]], ['input "y"', "batch = 2", "{1, 3}"]),
         ([X], ["expected 2 inputs, but got 1"]),
     ],
 )

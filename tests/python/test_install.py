@@ -39,7 +39,7 @@ def test_a_c_program_for_migraphx_compiles_unchanged(prefix, tmp_path):
         }""")
     (library,) = prefix.rglob("libgraphkiln.so")
     flags = ["-std=c99", "-Wall", "-Wpedantic", "-Werror", f"-I{prefix}/include"]
-    shell("cc", *flags, tmp_path / "main.c", library, "-o", tmp_path / "main")
+    shell("cc", *flags, tmp_path / "main.c", library, f"-Wl,-rpath,{library.parent}", "-o", tmp_path / "main")
     assert subprocess.run([tmp_path / "main"]).returncode == 0
 
 

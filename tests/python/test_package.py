@@ -111,10 +111,10 @@ def test_threads_share_a_program(target):
         ({"x": X, "y": X, "w": X}, r"no input .w.: the model takes .x., .y."),
         (
             {"x": X, "y": X.astype(float)},
-            r"input .y. has the wrong type: expected float_type.*got double_type",
+            r"input .y. .*float_type.*but .* double_type",
         ),
-        ({"x": X[0], "y": X}, r"input .x. has the wrong shape: .*got float_type, \{3\}"),
-        ({"x": X, "y": X[:1]}, r"input .y. has the wrong shape: .*batch = 2 from .x.*\{1, 3\}"),
+        ({"x": X[0], "y": X}, r"input .x. .*\{batch, 3\}.*but .* float_type, \{3\}"),
+        ({"x": X, "y": X[:1]}, r"input .y. .*batch = 2.*\{1, 3\}"),
         ({"x": X, "y": "text"}, r"input .y.: expected an array of numbers"),
         ({"x": X, "y": None}, r"input .y.: expected an array of numbers"),
         ({"x": X, 1: X}, r"expected a name"),

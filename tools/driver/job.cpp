@@ -18,8 +18,8 @@ onnx::ImportOptions with_hints(onnx::ImportOptions options, const ModelFiles& fi
 
 std::string describe_target(const api::Target& target) {
   if (!target.backend) return target.name;
-  return format("{} ({})", target.name,
-                target.architecture.empty() ? target.backend->device().name() : target.architecture);
+  if (!target.architecture.empty()) return format("{} for {}", target.name, target.architecture);
+  return format("{} on {}", target.name, target.backend->device().name());
 }
 
 void print_report(const runtime::CompileReport& report, const api::Target& target) {
