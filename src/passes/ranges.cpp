@@ -79,7 +79,8 @@ class Reaches {
 
   Reach of_product(Value value) const {
     const Reach reach = widest(value);
-    if (reach == Reach::extreme) return reach;
+    // Huge weights make a huge result, but a layer that was trained on huge values has learnt to scale them.
+    if (at(value->inputs[1]) == Reach::extreme) return reach;
     // Nothing was trained to keep the product of two activations in range.
     const bool unweighted = std::min(at(value->inputs[0]), at(value->inputs[1])) >= Reach::ordinary;
     return unweighted || reach >= Reach::sum ? Reach::wide : Reach::ordinary;
@@ -124,7 +125,12 @@ class Reaches {
 
   Reach of_clamp(Value value, Fn fn) const {
     const auto clamp = with_scalar(value, fn);
-    if (!clamp) return combined(value);
+    if (!clamp) {
+      // As when boxes are clipped to the image.
+      const bool capped = fn == Fn::min && widest(value) == Reach::growth &&
+                          std::min(at(value->inputs[0]), at(value->inputs[1])) <= Reach::wide;
+      return capped ? Reach::wide : combined(value);
+    }
     const Reach reach = at(clamp->operand);
     if ((fn == Fn::min ? clamp->scalar : -clamp->scalar) >= kHugeConstant) return reach;
     return fn == Fn::min && reach == Reach::growth ? Reach::ordinary : combined(value);
