@@ -165,7 +165,11 @@ class Reader {
     const Formula condition = margin(select->inputs[0], position);
     if (!condition) return {};
     if (provably_le(0, *condition)) return element(select->inputs[1], position);
-    return provably_lt(*condition, 0) ? element(select->inputs[2], position) : std::nullopt;
+    const Formula no = element(select->inputs[2], position);
+    if (!no || provably_lt(*condition, 0)) return no;
+    // An index that is capped at the size of its axis.
+    const Formula yes = element(select->inputs[1], position);
+    return yes && *condition == *no - *yes - 1 ? Formula(min(*yes, *no)) : std::nullopt;
   }
 
   Formula arithmetic(Value map, const Dims& position) {

@@ -78,7 +78,13 @@ SEQ2SEQ = SPECIAL_TOKENS | {
     "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 192,
     "decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 192,
 }  # fmt: skip
-GPT2 = SPECIAL_TOKENS | {"vocab_size": VOCABULARY, "n_embd": 128, "n_layer": 2, "n_head": 2, "use_cache": False}
+GPT2 = SPECIAL_TOKENS | {
+    "vocab_size": VOCABULARY,
+    "n_embd": 128,
+    "n_layer": 2,
+    "n_head": 2,
+    "use_cache": False,
+}
 ARCHITECTURES = {
     "bert": Architecture("BertModel", text, TEXT),
     "llama": Architecture("LlamaModel", text, TEXT | {"use_cache": False}),
@@ -93,7 +99,8 @@ ARCHITECTURES = {
     "vit": Architecture("ViTModel", image, VISION),
     "swin": Architecture(
         "SwinModel", image,
-        {"image_size": 32, "patch_size": 2, "embed_dim": 32, "depths": [2, 2], "num_heads": [1, 2], "window_size": 4},
+        {"image_size": 32, "patch_size": 2, "embed_dim": 32, "depths": [2, 2], "num_heads": [1, 2],
+         "window_size": 4},
         "eager",
     ),
     "whisper": Architecture(
@@ -179,7 +186,7 @@ def main(root: Path, names: list[str]) -> int:
                 continue
             try:
                 write_case(ARCHITECTURES[name], exporter, folder)
-            except Exception as error:  # noqa: BLE001 - one exporter's failure should not cost the other models.
+            except Exception as error:  # One failure should not cost the other models.
                 failures += 1
                 print(f"{folder.name}: PyTorch could not export it: {error}", file=sys.stderr)
     return 1 if failures else 0
