@@ -24,17 +24,21 @@ constexpr std::chrono::microseconds kSpinTime{500};
 
 thread_local TeamLauncher borrowed_team = nullptr;
 
-/// Spins briefly, then offers the core to whatever else wants it.
+/// Waits until `done` holds for the counter: spinning at first, then asleep. Yielding instead would hand a
+/// whole time slice to any other busy process.
 template <class Condition>
-bool spin_briefly(const Condition& done) {
-  for (int spin = 0; spin < 128; ++spin) {
-    if (done()) return true;
+int await(const std::atomic<int>& counter, const Condition& done) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point deadline;
+  for (unsigned spin = 0;; ++spin) {
+    const int value = counter;
+    if (done(value)) return value;
+    if (spin == 0) deadline = Clock::now() + kSpinTime;
+    if (spin % 64 == 63 && Clock::now() > deadline) counter.wait(value);
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #endif
   }
-  std::this_thread::yield();
-  return false;
 }
 
 /// The tasks of one parallel loop, as a range for each thread.
@@ -129,8 +133,7 @@ class Pool {
     generation_.notify_all();
     job_.work(0);
     open_ = false;
-    while (!spin_briefly([&] { return working_ == 0; })) {
-    }
+    await(working_, [](int workers) { return workers == 0; });
   }
 
   void start_workers() {
@@ -145,14 +148,10 @@ class Pool {
 
   [[noreturn]] void serve(int thread) {
     for (int seen = 0;;) {
-      const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-      while (!spin_briefly([&] { return generation_ != seen; })) {
-        if (std::chrono::steady_clock::now() > deadline) generation_.wait(seen);
-      }
-      seen = generation_;
-      ++working_;
+      seen = await(generation_, [&](int generation) { return generation != seen; });
+++working_;
       if (open_) job_.work(thread);
-      --working_;
+      if (--working_ == 0) working_.notify_one();
     }
   }
 
