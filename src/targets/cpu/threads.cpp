@@ -149,7 +149,7 @@ class Pool {
   [[noreturn]] void serve(int thread) {
     for (int seen = 0;;) {
       seen = await(generation_, [&](int generation) { return generation != seen; });
-++working_;
+      ++working_;
       if (open_) job_.work(thread);
       if (--working_ == 0) working_.notify_one();
     }

@@ -14,7 +14,7 @@ namespace {
 using Method = Gemm::Method;
 
 /// A block of b, the next one and the rows of a that pass them must share the second-level cache.
-constexpr Index kBlockDepth = 384;
+constexpr Index kBlockDepth = 1152;
 constexpr Index kBlockElements = 24 * 1024;
 constexpr Index kBlockRows = 192;
 constexpr Index kFewestRows = 24;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "targets/cpu/anchors/padding.h"
 #include "targets/cpu/loops/loops.h"
 #include "targets/cpu/threads.h"
 
@@ -136,7 +137,9 @@ bool is_fixed(const kir::Plan& plan, const kir::View& view) {
 }
 
 Operand::Operand(InstructionSet instructions, Relayout layout) : layout_(std::move(layout)) {
-  if (element_count(layout_.source.dims) > 0) copy_ = CopyPlanner().plan(layout_, instructions);
+  if (element_count(layout_.source.dims) == 0) return;
+  copy_ = plan_padding(layout_, instructions);
+  if (!copy_) copy_ = CopyPlanner().plan(layout_, instructions);
 }
 
 Operand Operand::weights(const Site& site, const kir::View& view, Relayout layout) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 
 #include "targets/cpu/loops/tile.h"
 #include "targets/cpu/threads.h"
@@ -15,6 +16,17 @@ using Kind = Operation::Kind;
 constexpr std::uint64_t kZero = 0;
 
 Tile scalar_tile(const std::uint64_t& bits) { return {const_cast<std::uint64_t*>(&bits), 0, 0}; }
+
+/// The first lane from `lane` on whose truth is not `truth`.
+Index end_of_run(const float* mask, Index lane, Index lanes, float truth) {
+  constexpr Index kStride = 16;
+  if (lane < lanes && mask[lane] == truth) {
+    while (lane + kStride < lanes && std::memcmp(mask + lane, mask + lane + 1, kStride * sizeof(float)) == 0)
+      lane += kStride;
+  }
+  while (lane < lanes && mask[lane] == truth) ++lane;
+  return lane;
+}
 
 /// The state of one thread while it computes one tile.
 struct Machine {
@@ -135,22 +147,35 @@ struct Machine {
     return part;
   }
 
-  Tile load(const Operation& operation) const {
+  /// A load's mask, as a single value if it is the same throughout, as it is away from the edges of padding.
+  Tile mask_of(const Operation& operation) const {
     static constexpr float kTrue = 1;
+    if (operation.args[0] == kNone) return {const_cast<float*>(&kTrue), 0, 0};
+    const Tile mask = registers[operation.args[0]];
+    const Index width = mask.lane_stride == 0 ? 1 : lanes;
+    for (Index row = 0; row < (mask.row_stride == 0 ? 1 : rows); ++row) {
+      if (end_of_run(mask.row<float>(row), 0, width, *mask.row<float>(0)) < width) return mask;
+    }
+    return {mask.data, 0, 0};
+  }
+
+  Tile load(const Operation& operation) const {
     const Tile whole = memory(operation);
-    const Tile mask =
-        operation.args[0] == kNone ? Tile{const_cast<float*>(&kTrue), 0, 0} : registers[operation.args[0]];
+    const Tile mask = mask_of(operation);
     const bool rows_alike =
         rows == 1 || (mask.row_stride == 0 && argument_or_zero(operation, 1).row_stride == 0);
     if (rows_alike && mask.lane_stride == 0) {
-      if (*mask.row<float>(0) == 0) return scalar_tile(kZero);
+      if (*mask.row<float>(0) == 0) return scalar_tile(operation.bits);
       const bool readable_in_place =
           operation.args[2] == kNone && (whole.lane_stride == 0 || whole.lane_stride == 1);
       if (readable_in_place) return from_row(operation, whole, 0);
     }
     const Tile out = slot(operation);
-    const Index band = rows_alike ? rows : 1;
-    for (Index row = 0; row < rows; row += band) {
+    for (Index row = 0, band = 0; row < rows; row += band) {
+      band = rows_alike ? rows : 1;
+      if (mask.lane_stride == 0 && mask.row_stride == 1 && operation.args[1] == kNone) {
+        band = end_of_run(mask.row<float>(0), row, rows, *mask.row<float>(row)) - row;
+      }
       load_band(operation, advance(out, operation.size, row, 0), from_row(operation, whole, row),
                 advance(mask, sizeof(float), row, 0), row, band);
     }
@@ -163,11 +188,10 @@ struct Machine {
     const Index size = operation.size;
     const float* const allowed = mask.row<float>(0);
     for (Index lane = 0, end = 0; lane < lanes; lane = end) {
-      end = mask.lane_stride == 0 ? lanes : lane + 1;
-      while (end < lanes && allowed[end] == allowed[lane]) ++end;
+      end = mask.lane_stride == 0 ? lanes : end_of_run(allowed, lane, lanes, allowed[lane]);
       const Tile to = advance(out, size, 0, lane);
       if (allowed[lane] == 0) {
-        copy_tile(vectors, size, to, scalar_tile(kZero), band, end - lane);
+        copy_tile(vectors, size, to, scalar_tile(operation.bits), band, end - lane);
       } else if (operation.args[2] == kNone) {
         copy_tile(vectors, size, to, advance(source, size, 0, lane), band, end - lane);
       } else {

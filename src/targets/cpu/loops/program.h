@@ -31,7 +31,7 @@ struct Operation {
     fill,        ///< A new accumulator, holding `bits`.
     accumulate,  ///< args[0] = fn(args[0], args[1]).
     bind,        ///< args[0] as an index below `bits`; one that is not sets a flag in `buffer`.
-    load,        ///< From the linear offset plus args[1] and args[2], where the mask args[0] holds.
+    load,        ///< From the linear offset plus args[1] and args[2]; `bits` where the mask args[0] is false.
     store,       ///< Of args[0], addressed likewise. args[1] is the same in all lanes.
     merge,       ///< A store that combines by fn, which works on elements of `bits` bytes.
   };

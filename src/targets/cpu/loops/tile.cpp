@@ -51,6 +51,9 @@ void apply(TileFn fn, Tile out, std::span<Tile> in, Index rows, Index lanes) {
 void copy_tile(const VectorOps& vectors, Index size, const Tile& to, const Tile& from, Index rows,
                Index lanes) {
   if (lanes == 1 && rows > 1) return copy_tile(vectors, size, transposed(to), transposed(from), 1, rows);
+  if (size == 4 && to.lane_stride == 1 && (from.lane_stride == 0 || from.lane_stride == 1)) {
+    return vectors.copy(to, &from, rows, lanes);
+  }
   if (size == 4 && rows >= 4 && lanes >= 4) {
     if (to.lane_stride == 1 && from.row_stride == 1 && from.lane_stride > 1) {
       return vectors.transpose(to, &from, rows, lanes);

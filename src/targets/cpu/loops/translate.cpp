@@ -235,14 +235,30 @@ class Translator {
                 constant(limit, DType::i64));
   }
 
-  int load(const kir::Node& node) {
+  int load(const kir::Node& node, std::uint64_t masked_bits = 0) {
     if (has_no_target(node.buffer, node.expr)) return constant(0, node.type);
     Operation operation = access(Kind::load, node.buffer, node.expr);
     operation.args[0] = argument(node, 0);
+    operation.bits = masked_bits;
     return widen(add(std::move(operation)), stored_type(node.buffer));
   }
 
+  /// Padding comes as select(inside, load if inside, constant), which the load can do alone.
+  int padded_load(const kir::Node& select) {
+    const kir::Node& data = site_.kernel.nodes[select.args[1]];
+    const kir::Node& filler = site_.kernel.nodes[select.args[2]];
+    if (data.kind != NodeKind::load || data.args != std::vector{select.args[0]} ||
+        filler.kind != NodeKind::constant || !is_float(data.type) || has_no_target(data.buffer, data.expr)) {
+      return kNone;
+    }
+    const DType stored = stored_type(data.buffer);
+    const std::uint64_t bits = real_bits(stored, filler.real);
+    return load_double(stored, reinterpret_cast<const std::byte*>(&bits)) == filler.real ? load(data, bits)
+                                                                                         : kNone;
+  }
+
   int apply(const kir::Node& node) {
+    if (const int padded = node.fn == Fn::select ? padded_load(node) : kNone; padded != kNone) return padded;
     const DType operands = register_type(type_of(node.args.back()));
     const int value = call(find_map(vectors_, node.fn, operands), register_type(node.type), argument(node, 0),
                            argument(node, 1), argument(node, 2));

@@ -37,6 +37,8 @@ struct VectorOps {
   /// Reduces each row to its lane 0.
   TileFn (*fold)(ir::Fn fn);
   TileFn (*convert)(DType from, DType to);
+  /// Copies 4-byte elements, bit for bit.
+  TileFn copy;
   /// Copies 4-byte elements from a tile with a row stride of 1 to one with a lane stride of 1.
   TileFn transpose;
   /// One step of an online softmax. Replaces each score by exp(score - peak), having raised `peak` to the

@@ -4,7 +4,9 @@
 #define HWY_TARGET_INCLUDE "targets/cpu/simd/vector_ops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "targets/cpu/simd/vector-inl.h"
+#include <utility>
+
+#include "targets/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gk::cpu::HWY_NAMESPACE {
@@ -18,12 +20,15 @@ HWY_INLINE Vector truth(Mask mask) {
 }
 
 template <Fn fn>
-HWY_INLINE Vector compute(Vector x) {
+HWY_INLINE Vector evaluate(Vector x) {
   if constexpr (fn == Fn::neg) return hn::Neg(x);
   if constexpr (fn == Fn::abs) return hn::Abs(x);
   if constexpr (fn == Fn::sqrt) return hn::Sqrt(x);
   if constexpr (fn == Fn::rsqrt) return splat(1) / hn::Sqrt(x);
   if constexpr (fn == Fn::exp) return exp(x);
+  if constexpr (fn == Fn::log) return log(x);
+  if constexpr (fn == Fn::sin) return sin(x);
+  if constexpr (fn == Fn::cos) return cos(x);
   if constexpr (fn == Fn::tanh) return tanh(x);
   if constexpr (fn == Fn::erf) return erf(x);
   if constexpr (fn == Fn::sigmoid) return sigmoid(x);
@@ -39,7 +44,7 @@ HWY_INLINE Vector compute(Vector x) {
 }
 
 template <Fn fn>
-HWY_INLINE Vector compute(Vector a, Vector b) {
+HWY_INLINE Vector evaluate(Vector a, Vector b) {
   if constexpr (fn == Fn::add) return a + b;
   if constexpr (fn == Fn::sub) return a - b;
   if constexpr (fn == Fn::mul) return a * b;
@@ -55,74 +60,121 @@ HWY_INLINE Vector compute(Vector a, Vector b) {
 }
 
 template <Fn fn>
-HWY_INLINE Vector compute(Vector condition, Vector yes, Vector no) {
+HWY_INLINE Vector evaluate(Vector condition, Vector yes, Vector no) {
   return hn::IfThenElse(condition == splat(0), no, yes);
 }
 
-/// Reads one row of an operand without a branch: a repeated value is read again and again from a copy.
+/// Walks down the rows of an operand that varies along them.
 template <class T>
 class RowReader {
  public:
-  HWY_INLINE RowReader(const Tile& tile, Index row, T* copy)
-      : data_(tile.row<T>(row)), mask_(-tile.lane_stride) {
-    if (mask_ != 0) return;
-    if constexpr (std::is_same_v<T, float>) {
-      store(splat(*data_), copy);
-    } else {
-      std::fill_n(copy, kLanes, *data_);
-    }
-    data_ = copy;
-  }
-
-  HWY_INLINE Vector at(Index lane) const { return load(data_ + (lane & mask_)); }
-  HWY_INLINE Vector first(Index lane, Index count) const { return load_first(data_ + (lane & mask_), count); }
+  HWY_INLINE explicit RowReader(const Tile& tile) : data_(tile.row<T>(0)), stride_(tile.row_stride) {}
+  HWY_INLINE void start_row() {}
+  HWY_INLINE void end_row() { data_ += stride_; }
+  HWY_INLINE Vector at(Index lane) const { return load(data_ + lane); }
+  HWY_INLINE Vector first(Index lane, Index count) const { return load_first(data_ + lane, count); }
 
  private:
   const T* data_;
-  Index mask_;
+  Index stride_;
 };
 
-template <Fn fn, class... Readers>
-HWY_INLINE void map_row(float* out, Index lanes, Readers... in) {
-  Index lane = 0;
-#pragma GCC unroll 2
-  for (; lane + kLanes <= lanes; lane += kLanes) store(compute<fn>(in.at(lane)...), out + lane);
-  const Index rest = lanes - lane;
-  if (rest > 0) store_first(compute<fn>(in.first(lane, rest)...), out + lane, rest);
+/// Likewise for one with a lane stride of 0.
+template <class T>
+class RepeatReader {
+ public:
+  HWY_INLINE explicit RepeatReader(const Tile& tile) : data_(tile.row<T>(0)), stride_(tile.row_stride) {}
+  HWY_INLINE void start_row() {
+    if constexpr (std::is_same_v<T, float>) {
+      value_ = splat(*data_);
+    } else {
+      value_ = splat(hn::GetLane(load_first(data_, 1)));
+    }
+  }
+  HWY_INLINE void end_row() { data_ += stride_; }
+  HWY_INLINE Vector at(Index /*lane*/) const { return value_; }
+  HWY_INLINE Vector first(Index /*lane*/, Index /*count*/) const { return value_; }
+
+ private:
+  const T* data_;
+  Index stride_;
+  Vector value_ = splat(0);
+};
+
+template <class Loop, class... Readers, std::size_t... operand>
+HWY_INLINE void run_loop(const Tile& out, const Tile* in, Index rows, Index lanes,
+                         std::index_sequence<operand...>) {
+  Loop::run(out, rows, lanes, Readers(in[operand])...);
 }
 
-template <Fn fn, int... operand>
-void map_tile(const Tile& out, const Tile* in, Index rows, Index lanes) {
-  HWY_ALIGN float copies[sizeof...(operand)][kLanes];
-  for (Index row = 0; row < rows; ++row) {
-    map_row<fn>(out.row<float>(row), lanes, RowReader<float>(in[operand], row, copies[operand])...);
+/// Calls Loop::run with a reader for each operand, so that every mix of them gets a loop of its own.
+template <class Loop, class T, int Operands, class... Readers>
+void with_readers(const Tile& out, const Tile* in, Index rows, Index lanes) {
+  if constexpr (sizeof...(Readers) == Operands) {
+    run_loop<Loop, Readers...>(out, in, rows, lanes, std::make_index_sequence<Operands>());
+  } else if (in[sizeof...(Readers)].lane_stride == 0) {
+    with_readers<Loop, T, Operands, Readers..., RepeatReader<T>>(out, in, rows, lanes);
+  } else {
+    with_readers<Loop, T, Operands, Readers..., RowReader<T>>(out, in, rows, lanes);
   }
 }
 
-template <Fn... fns>
-TileFn find_unary(Fn fn) {
-  TileFn found = nullptr;
-  ((found = fn == fns ? map_tile<fns, 0> : found), ...);
-  return found;
-}
+/// Stores what Operation::compute makes of the operands.
+template <class Operation, class Out = float>
+struct MapLoop {
+  template <class... Readers>
+  static HWY_INLINE void run(const Tile out, Index rows, Index lanes, Readers... in) {
+    const Index rest = lanes % kLanes;
+    const Index whole = lanes - rest;
+    Out* result = out.row<Out>(0);
+    for (Index row = 0; row < rows; ++row, result += out.row_stride) {
+      (in.start_row(), ...);
+#pragma GCC unroll 2
+      for (Index lane = 0; lane < whole; lane += kLanes)
+        store(Operation::compute(in.at(lane)...), result + lane);
+      if (rest > 0) store_first(Operation::compute(in.first(whole, rest)...), result + whole, rest);
+      (in.end_row(), ...);
+    }
+  }
+};
 
-template <Fn... fns>
-TileFn find_binary(Fn fn) {
+template <Fn fn>
+struct Function {
+  template <class... Vectors>
+  static HWY_INLINE Vector compute(Vectors... operands) {
+    return evaluate<fn>(operands...);
+  }
+};
+
+struct Identity {
+  static HWY_INLINE Vector compute(Vector x) { return x; }
+};
+
+template <Fn fn, int Operands>
+constexpr TileFn kMap = with_readers<MapLoop<Function<fn>>, float, Operands>;
+
+template <class From, class To>
+constexpr TileFn kConvert = with_readers<MapLoop<Identity, To>, From, 1>;
+
+template <int Operands, Fn... fns>
+TileFn find_among(Fn fn) {
   TileFn found = nullptr;
-  ((found = fn == fns ? map_tile<fns, 0, 1> : found), ...);
+  ((found = fn == fns ? kMap<fns, Operands> : found), ...);
   return found;
 }
 
 TileFn find_map(Fn fn) {
   using enum Fn;
-  if (fn == select) return map_tile<select, 0, 1, 2>;
+  if (fn == select) return kMap<select, 3>;
   if (ir::arity(fn) == 2) {
-    return find_binary<add, sub, mul, div, min, max, bit_and, bit_or, bit_xor, equal, less, less_equal>(fn);
+    return find_among<2, add, sub, mul, div, min, max, bit_and, bit_or, bit_xor, equal, less, less_equal>(fn);
   }
-  // Highway's emulated rounding is wrong just under a half.
-  if (kLanes < 8 && fn == round) return nullptr;
-  return find_unary<neg, abs, sqrt, rsqrt, exp, tanh, erf, sigmoid, relu, silu, gelu, gelu_tanh, is_nan,
-                    bit_not, floor, ceil, round>(fn);
+  // Highway's emulated rounding is wrong just under a half, and its sines need fused multiplication.
+  if constexpr (kLanes >= 8) {
+    if (const TileFn found = find_among<1, round, log, sin, cos>(fn)) return found;
+  }
+  return find_among<1, neg, abs, sqrt, rsqrt, exp, tanh, erf, sigmoid, relu, silu, gelu, gelu_tanh, is_nan,
+                    bit_not, floor, ceil>(fn);
 }
 
 template <Fn fn>
@@ -133,52 +185,43 @@ HWY_INLINE float fold_vector(Vector value) {
 }
 
 template <Fn fn>
-void fold_tile(const Tile& out, const Tile* in, Index rows, Index lanes) {
-  const Vector identity = splat(fn == Fn::add ? 0 : fn == Fn::min ? kInfinity : -kInfinity);
-  HWY_ALIGN float copy[kLanes];
-  for (Index row = 0; row < rows; ++row) {
-    const RowReader<float> x(*in, row, copy);
-    Vector parts[4] = {identity, identity, identity, identity};
-    Index lane = 0;
-    for (; lane + 4 * kLanes <= lanes; lane += 4 * kLanes) {
-#pragma GCC unroll 4
-      for (int part = 0; part < 4; ++part) parts[part] = compute<fn>(parts[part], x.at(lane + part * kLanes));
+struct FoldLoop {
+  template <class Reader>
+  static HWY_INLINE void run(const Tile& out, Index rows, Index lanes, Reader x) {
+    const Vector identity = splat(fn == Fn::add ? 0 : fn == Fn::min ? kInfinity : -kInfinity);
+    for (Index row = 0; row < rows; ++row, x.end_row()) {
+      x.start_row();
+      Vector parts[4] = {identity, identity, identity, identity};
+      Index lane = 0;
+      for (; lane + 4 * kLanes <= lanes; lane += 4 * kLanes) {
+        GK_UNROLL for (int part = 0; part < 4; ++part) parts[part] =
+            evaluate<fn>(parts[part], x.at(lane + part * kLanes));
+      }
+      Vector all = evaluate<fn>(evaluate<fn>(parts[0], parts[1]), evaluate<fn>(parts[2], parts[3]));
+      for (; lane + kLanes <= lanes; lane += kLanes) all = evaluate<fn>(all, x.at(lane));
+      if (const Index rest = lanes - lane; rest > 0) {
+        all = evaluate<fn>(all, hn::IfThenElse(hn::FirstN(kFloats, rest), x.first(lane, rest), identity));
+      }
+      *out.row<float>(row) = fold_vector<fn>(all);
     }
-    Vector all = compute<fn>(compute<fn>(parts[0], parts[1]), compute<fn>(parts[2], parts[3]));
-    for (; lane + kLanes <= lanes; lane += kLanes) all = compute<fn>(all, x.at(lane));
-    if (const Index rest = lanes - lane; rest > 0) {
-      all = compute<fn>(all, hn::IfThenElse(hn::FirstN(kFloats, rest), x.first(lane, rest), identity));
-    }
-    *out.row<float>(row) = fold_vector<fn>(all);
   }
-}
+};
 
 TileFn find_fold(Fn fn) {
-  if (fn == Fn::add) return fold_tile<Fn::add>;
-  if (fn == Fn::min) return fold_tile<Fn::min>;
-  return fn == Fn::max ? fold_tile<Fn::max> : nullptr;
-}
-
-template <class From, class To>
-void convert_tile(const Tile& out, const Tile* in, Index rows, Index lanes) {
-  From copy[kLanes];
-  for (Index row = 0; row < rows; ++row) {
-    const RowReader<From> x(*in, row, copy);
-    To* const result = out.row<To>(row);
-    Index lane = 0;
-    for (; lane + kLanes <= lanes; lane += kLanes) store(x.at(lane), result + lane);
-    if (const Index rest = lanes - lane; rest > 0) store_first(x.first(lane, rest), result + lane, rest);
-  }
+  if (fn == Fn::add) return with_readers<FoldLoop<Fn::add>, float, 1>;
+  if (fn == Fn::min) return with_readers<FoldLoop<Fn::min>, float, 1>;
+  if (fn == Fn::max) return with_readers<FoldLoop<Fn::max>, float, 1>;
+  return nullptr;
 }
 
 TileFn find_convert(DType from, DType to) {
   if (to == DType::f32) {
-    if (from == DType::f32) return convert_tile<float, float>;
-    if (from == DType::f16) return convert_tile<hwy::float16_t, float>;
-    if (from == DType::bf16) return convert_tile<hwy::bfloat16_t, float>;
+    if (from == DType::f32) return kConvert<float, float>;
+    if (from == DType::f16) return kConvert<hwy::float16_t, float>;
+    if (from == DType::bf16) return kConvert<hwy::bfloat16_t, float>;
   } else if (from == DType::f32) {
-    if (to == DType::f16) return convert_tile<float, hwy::float16_t>;
-    if (to == DType::bf16) return convert_tile<float, hwy::bfloat16_t>;
+    if (to == DType::f16) return kConvert<float, hwy::float16_t>;
+    if (to == DType::bf16) return kConvert<float, hwy::bfloat16_t>;
   }
   return nullptr;
 }
@@ -261,7 +304,8 @@ float soften(float* scores, Index count, float scale, const float* bias, float& 
   return factor;
 }
 
-constexpr VectorOps kVectorOps{find_map, find_fold, find_convert, transpose_tile, soften};
+constexpr VectorOps kVectorOps{find_map,       find_fold, find_convert, kConvert<float, float>,
+                               transpose_tile, soften};
 
 }  // namespace
 }  // namespace gk::cpu::HWY_NAMESPACE
