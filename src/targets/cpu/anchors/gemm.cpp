@@ -108,7 +108,9 @@ class GemmStep final : public Step {
   void partition() {
     const Index depth = depth_blocks_.back().first + depth_blocks_.back().depth;
     const Index block_depth = std::max<Index>(depth_blocks_.front().depth, 64);
-    const Index panels = std::max<Index>(kBlockElements / block_depth / columns_.unit, 1);
+    // A depthwise window is used again by the next pixels only if it is narrow enough to stay in the nearest cache.
+const Index width = gemm_.method == Method::depthwise ? 64 : kBlockElements / block_depth;
+const Index panels = std::max<Index>(width / columns_.unit, 1);
     rows_.count = divide_up(rows_.extent, kBlockRows);
     columns_.count = divide_up(columns_.units(), panels);
 

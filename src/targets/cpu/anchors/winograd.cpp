@@ -1,7 +1,6 @@
 // 3x3 convolutions with a quarter of the multiplications: each 6x6 patch of the image becomes 36 points, each
 // point is a matrix product over the channels, and the products give 4x4 results.
 #include <algorithm>
-#include <numeric>
 
 #include "base/format.h"
 #include "targets/cpu/anchors/anchors.h"
@@ -43,21 +42,15 @@ class WinogradStep final : public Step {
         columns_{w.dims[0], matrices_.panel_width},
         fused_(FusedEpilogue::match(site, matrices_.lanes)) {
     if (!fused_) epilogue_.emplace(site, kBlockColumns);
-    // Splitting the columns repeats the input transform, and splitting the patches reads the weights again.
-    const Index threads = thread_count();
-    patches_.count = divide_up(patches_.extent, kBlockPatches);
-    if (const Index even = round_up(patches_.count, threads);
-        patches_.extent / even >= 2 * matrices_.tile_rows) {
-      patches_.count = even;
-    } else {
-      columns_.count = std::min(columns_.units(), threads / std::gcd(threads, patches_.count));
-    }
+    // Each block of patches reads all the weights, so blocks cannot be small.
+    patches_.count = round_up(divide_up(patches_.extent, kBlockPatches), thread_count());
+    shared_ = patches_.extent / patches_.count < 2 * matrices_.tile_rows;
+    if (shared_) patches_.count = 1;
+    span_ = shared_ ? columns_.extent : kBlockColumns;
   }
 
-  std::string describe() const override {
-    return format("winograd {}x{}", patches_.largest(), columns_.largest());
-  }
-  std::size_t scratch_bytes() const override { return x_.scratch_bytes(); }
+  std::string describe() const override { return format("winograd {}x{}", patches_.largest(), span_); }
+  std::size_t scratch_bytes() const override { return x_.scratch_bytes() + (shared_ ? point_count() * sizeof(float) : 0); }
 
   void prepare(Buffers buffers, WeightCache& weights) override {
     if (weights_ != nullptr) return;
@@ -80,11 +73,12 @@ class WinogradStep final : public Step {
 
   void run(Buffers buffers, std::byte* scratch) const override {
     const auto* const x = reinterpret_cast<const float*>(x_.fetch(buffers, scratch));
-    parallel(patches_.count * columns_.count, [&](Index task) {
-      const Index block = task % patches_.count;
-      const Index part = task / patches_.count;
-      compute(buffers, x, patches_.start(block), patches_.size(block), columns_.start(part),
-              columns_.start(part + 1));
+    if (shared_) {
+      return compute(buffers, x, 0, reinterpret_cast<float*>(scratch + x_.scratch_bytes()));
+    }
+    parallel(patches_.count, [&](Index block) {
+      thread_local Workspace workspace;
+      compute(buffers, x, block, workspace.get<float>(point_count()));
     });
   }
 
@@ -102,40 +96,54 @@ class WinogradStep final : public Step {
     return {patch / across / down, patch / across % down * kResultSide, patch % across * kResultSide};
   }
 
-  void compute(Buffers buffers, const float* x, Index first_patch, Index patches, Index first_column,
-               Index end) const {
-    thread_local Workspace workspace;
-    const Index input_stride = patches * channels_ + kPointPadding;
-    const Index output_stride = patches * kBlockColumns + kPointPadding;
-    float* const inputs = workspace.get<float>(kPoints * (input_stride + output_stride));
-    float* const outputs = inputs + kPoints * input_stride;
-    for (Index patch = 0; patch < patches; ++patch) {
-      read_patch(x, corner(first_patch + patch), inputs + patch * channels_, input_stride);
+  Index input_stride() const { return patches_.largest() * channels_ + kPointPadding; }
+  Index output_stride() const { return patches_.largest() * span_ + kPointPadding; }
+  Index point_count() const { return kPoints * (input_stride() + output_stride()); }
+
+  template <class Task>
+  void for_each(Index count, const Task& task) const {
+    if (shared_) return parallel(count, task);
+    for (Index index = 0; index < count; ++index) task(index);
+  }
+
+  void compute(Buffers buffers, const float* x, Index block, float* inputs) const {
+    const Index first_patch = patches_.start(block);
+    const Index patches = patches_.size(block);
+    float* const outputs = inputs + kPoints * input_stride();
+    for_each(patches, [&](Index patch) {
+      read_patch(x, corner(first_patch + patch), inputs + patch * channels_, input_stride());
+    });
+    for (Index first = 0; first < columns_.extent; first += span_) {
+      const Index columns = std::min(span_, columns_.extent - first);
+      const Index strips = divide_up(columns, kBlockColumns);
+      for_each(strips * kPoints, [&](Index task) {
+        const Index strip = task / kPoints * kBlockColumns;
+        multiply(inputs, outputs + strip, patches, task % kPoints, first + strip);
+      });
+      for_each(patches * strips, [&](Index task) {
+        const Index patch = task / strips;
+        const Index strip = task % strips * kBlockColumns;
+        write_patch(buffers, corner(first_patch + patch), first + strip, std::min(kBlockColumns, columns - strip),
+                    outputs + patch * span_ + strip, output_stride());
+      });
     }
+  }
+
+  void multiply(const float* inputs, float* outputs, Index patches, Index point, Index column) const {
     const Segment depth{0, channels_};
     const Index point_size = channels_ * columns_.unit;
-    Product product{.rows = patches,
-                    .a_stride = channels_,
-                    .segments = {&depth, 1},
-                    .b_stride = columns_.unit,
-                    .panel_stride = kPoints * point_size,
-                    .c_stride = kBlockColumns};
-    for (Index column = first_column; column < end; column += kBlockColumns) {
-      product.columns = std::min(kBlockColumns, end - column);
-      const float* const panels = weights_ + column / columns_.unit * product.panel_stride;
-      for (Index point = 0; point < kPoints; ++point) {
-        product.a = inputs + point * input_stride;
-        product.b = panels + point * point_size;
-        product.next_b =
-            panels + (point + 1 < kPoints ? (point + 1) * point_size : kPoints * channels_ * kBlockColumns);
-        product.c = outputs + point * output_stride;
-        matrices_.multiply(product);
-      }
-      for (Index patch = 0; patch < patches; ++patch) {
-        write_patch(buffers, corner(first_patch + patch), column, product.columns,
-                    outputs + patch * kBlockColumns, output_stride);
-      }
-    }
+    const float* const panels = weights_ + column * kPoints * channels_;
+    matrices_.multiply({.rows = patches,
+                        .columns = std::min(kBlockColumns, columns_.extent - column),
+                        .a = inputs + point * input_stride(),
+                        .a_stride = channels_,
+                        .segments = {&depth, 1},
+                        .b = panels + point * point_size,
+                        .b_stride = columns_.unit,
+                        .panel_stride = kPoints * point_size,
+                        .next_b = panels + (point + 1 < kPoints ? (point + 1) * point_size : kBlockColumns * kPoints * channels_),
+                        .c = outputs + point * output_stride(),
+                        .c_stride = span_});
   }
 
   void read_patch(const float* x, const Corner& at, float* points, Index point_stride) const {
@@ -182,6 +190,9 @@ class WinogradStep final : public Step {
   std::vector<float> zeros_;
   Partition patches_;
   Partition columns_;
+  /// Whether all threads work on one block of patches, a stage at a time. Otherwise each has its own blocks.
+  bool shared_ = false;
+  Index span_ = 0;  ///< How many columns of products exist at once.
   std::optional<FusedEpilogue> fused_;
   std::optional<Epilogue> epilogue_;
   const float* weights_ = nullptr;
@@ -206,7 +217,7 @@ std::unique_ptr<Step> plan_winograd(const Site& site, const kir::Conv& conv) {
   const Index patches = patch_count(x, out);
   const bool mostly_filled = patches * kResultSide * kResultSide <= 2 * x.dims[0] * out[0] * out[1];
   const bool pays =
-      std::min(channels, columns) >= 32 && patches >= 12 && mostly_filled && channels * columns <= 640 * 640;
+      channels * columns >= 12 * (channels + columns) && patches >= 12 && mostly_filled && channels * columns <= 640 * 640;
   return pays ? std::make_unique<WinogradStep>(site, conv, x, w) : nullptr;
 }
 

@@ -18,6 +18,8 @@ constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes == 8 || kLanes == 1 ? 2 : 4;
 constexpr Index kPanelWidth = kTileVectors * kLanes;
 constexpr Index kCacheLine = 64;
+/// Steps along the summed axis between prefetches.
+constexpr int kPrefetchInterval = kLanes > 8 ? 1 : 2;
 
 /// sum += a * b. Left to itself, GCC reorders an unrolled loop of these until it runs out of registers.
 HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
@@ -35,7 +37,7 @@ struct Place {
   Index column;
   const void* panel;
   const char* prefetch;
-  Index prefetch_step;  ///< In bytes, for every four steps along the summed axis.
+  Index prefetch_step;  ///< In bytes.
 };
 
 template <int Rows, int Vectors>
@@ -48,8 +50,8 @@ class RegisterTile {
     }
   }
 
-  HWY_INLINE void prefetch_results() const {
-    GK_UNROLL for (int row = 0; row < Rows; ++row) {
+  /// For the tile below this one: a shallow product is over before its own would arrive.
+HWY_INLINE void prefetch_results() const { GK_UNROLL for (int row = Rows; row < 2 * Rows; ++row) {
       GK_UNROLL for (Index lane = 0; lane < Vectors * kLanes; lane += kCacheLine / sizeof(float)) {
         __builtin_prefetch(at(product_.c, product_.c_stride, row) + lane);
         if (product_.addend) __builtin_prefetch(at(product_.addend, product_.addend_stride, row) + lane);
@@ -127,9 +129,10 @@ struct Dense {
       Index k = segment.offset;
       const Index end = k + segment.length;
       for (; k + 4 <= end; k += 4) {
-        __builtin_prefetch(prefetch, 0, 2);
-        prefetch += prefetch_step;
-        GK_UNROLL for (int step = 0; step < 4; ++step, b += stride) tile.add_outer_product(k + step, b);
+        GK_UNROLL for (int step = 0; step < 4; ++step, b += stride) {
+          if (step % kPrefetchInterval == 0) __builtin_prefetch(std::exchange(prefetch, prefetch + prefetch_step), 0, 2);
+          tile.add_outer_product(k + step, b);
+        }
       }
       for (; k < end; ++k, b += stride) tile.add_outer_product(k, b);
     }
@@ -169,9 +172,9 @@ void for_each_tile(const Product& product) {
   for (const Segment& segment : product.segments) depth += segment.length;
 
   // Each group of rows fetches a slice of each of the next panels.
-  const bool prefetches = product.next_b != nullptr && groups * kCacheLine >= 4 * kRowBytes;
-  const auto* const next = static_cast<const char*>(prefetches ? product.next_b : product.b);
-  Place place{.row = 0, .prefetch_step = prefetches ? divide_up(4 * kRowBytes, groups) : 0};
+  const auto* const next = static_cast<const char*>(product.next_b ? product.next_b : product.b);
+  const Index step = std::min(divide_up(kPrefetchInterval * kRowBytes, groups), kCacheLine);
+  Place place{.row = 0, .prefetch_step = product.next_b ? step : 0};
   for (Index group = 0; group < groups; ++group) {
     // Even groups, since a tile of one or two rows would wait for its own sums.
     const Index rows = product.rows / groups + (group < product.rows % groups ? 1 : 0);
@@ -183,7 +186,7 @@ void for_each_tile(const Product& product) {
     Index panel_offset = 0;
     for (place.column = 0; place.column < product.columns; place.column += kPanelWidth) {
       place.panel = static_cast<const char*>(product.b) + panel_offset;
-      place.prefetch = next + panel_offset + group * place.prefetch_step * (depth / 4);
+      place.prefetch = next + panel_offset + group * place.prefetch_step * (depth / kPrefetchInterval);
       const Index vectors = divide_up(std::min(kPanelWidth, product.columns - place.column), kLanes);
       kKernels[(rows - 1) * kTileVectors + vectors - 1](product, place);
       panel_offset += product.panel_stride * static_cast<Index>(sizeof(T));
