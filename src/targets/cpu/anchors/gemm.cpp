@@ -108,9 +108,10 @@ class GemmStep final : public Step {
   void partition() {
     const Index depth = depth_blocks_.back().first + depth_blocks_.back().depth;
     const Index block_depth = std::max<Index>(depth_blocks_.front().depth, 64);
-    // A depthwise window is used again by the next pixels only if it is narrow enough to stay in the nearest cache.
-const Index width = gemm_.method == Method::depthwise ? 64 : kBlockElements / block_depth;
-const Index panels = std::max<Index>(width / columns_.unit, 1);
+    // A depthwise window is used again by the next pixels only if it is narrow enough to stay in the nearest
+    // cache.
+    const Index width = gemm_.method == Method::depthwise ? 64 : kBlockElements / block_depth;
+    const Index panels = std::max<Index>(width / columns_.unit, 1);
     rows_.count = divide_up(rows_.extent, kBlockRows);
     columns_.count = divide_up(columns_.units(), panels);
 
@@ -118,6 +119,9 @@ const Index panels = std::max<Index>(width / columns_.unit, 1);
         static_cast<double>(gemm_.batch[0] * gemm_.batch[1] * std::max(rows_.extent, rows_.unit)) *
         static_cast<double>(columns_.extent) * static_cast<double>(depth + 4);
     const Index threads = thread_count();
+    // A thread that keeps the same rows from one layer to the next finds its input in its own cache.
+    const bool owns_rows = gemm_.batch == Gemm::Batch{1, 1} && rows_.extent >= 2 * kFewestRows * threads;
+    if (owns_rows) rows_.count = round_up(rows_.count, threads);
     const auto worthwhile = static_cast<Index>(std::clamp(work / kTaskWork, 1.0, 1e6));
     const Index wanted = threads == 1 ? 1 : std::min(worthwhile, 4 * threads);
     // A count that the threads cannot share evenly leaves some idle at the end.
@@ -134,9 +138,9 @@ const Index panels = std::max<Index>(width / columns_.unit, 1);
       }
     }
     tasks_ = std::min(block_count(), worthwhile);
-    // Each thread should read only its own part of the larger operand.
+    // Otherwise each thread should read only its own part of the larger operand.
     const auto taps = static_cast<Index>(std::max<std::size_t>(gemm_.segments.size(), 1));
-    rows_outermost_ = gemm_.method == Method::depthwise || rows_.extent / taps > columns_.extent;
+    rows_outermost_ = owns_rows || gemm_.method == Method::depthwise || rows_.extent / taps > columns_.extent;
   }
 
   Block locate(Index index) const {

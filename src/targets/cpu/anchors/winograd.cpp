@@ -50,7 +50,9 @@ class WinogradStep final : public Step {
   }
 
   std::string describe() const override { return format("winograd {}x{}", patches_.largest(), span_); }
-  std::size_t scratch_bytes() const override { return x_.scratch_bytes() + (shared_ ? point_count() * sizeof(float) : 0); }
+  std::size_t scratch_bytes() const override {
+    return x_.scratch_bytes() + (shared_ ? point_count() * sizeof(float) : 0);
+  }
 
   void prepare(Buffers buffers, WeightCache& weights) override {
     if (weights_ != nullptr) return;
@@ -123,8 +125,9 @@ class WinogradStep final : public Step {
       for_each(patches * strips, [&](Index task) {
         const Index patch = task / strips;
         const Index strip = task % strips * kBlockColumns;
-        write_patch(buffers, corner(first_patch + patch), first + strip, std::min(kBlockColumns, columns - strip),
-                    outputs + patch * span_ + strip, output_stride());
+        write_patch(buffers, corner(first_patch + patch), first + strip,
+                    std::min(kBlockColumns, columns - strip), outputs + patch * span_ + strip,
+                    output_stride());
       });
     }
   }
@@ -141,7 +144,8 @@ class WinogradStep final : public Step {
                         .b = panels + point * point_size,
                         .b_stride = columns_.unit,
                         .panel_stride = kPoints * point_size,
-                        .next_b = panels + (point + 1 < kPoints ? (point + 1) * point_size : kBlockColumns * kPoints * channels_),
+                        .next_b = panels + (point + 1 < kPoints ? (point + 1) * point_size
+                                                                : kBlockColumns * kPoints * channels_),
                         .c = outputs + point * output_stride(),
                         .c_stride = span_});
   }
@@ -216,8 +220,8 @@ std::unique_ptr<Step> plan_winograd(const Site& site, const kir::Conv& conv) {
   // patches to pay for reading them, and very large ones stay as they are.
   const Index patches = patch_count(x, out);
   const bool mostly_filled = patches * kResultSide * kResultSide <= 2 * x.dims[0] * out[0] * out[1];
-  const bool pays =
-      channels * columns >= 12 * (channels + columns) && patches >= 12 && mostly_filled && channels * columns <= 640 * 640;
+  const bool pays = channels * columns >= 12 * (channels + columns) && patches >= 12 && mostly_filled &&
+                    channels * columns <= 640 * 640;
   return pays ? std::make_unique<WinogradStep>(site, conv, x, w) : nullptr;
 }
 

@@ -51,7 +51,8 @@ class RegisterTile {
   }
 
   /// For the tile below this one: a shallow product is over before its own would arrive.
-HWY_INLINE void prefetch_results() const { GK_UNROLL for (int row = Rows; row < 2 * Rows; ++row) {
+  HWY_INLINE void prefetch_results() const {
+    GK_UNROLL for (int row = Rows; row < 2 * Rows; ++row) {
       GK_UNROLL for (Index lane = 0; lane < Vectors * kLanes; lane += kCacheLine / sizeof(float)) {
         __builtin_prefetch(at(product_.c, product_.c_stride, row) + lane);
         if (product_.addend) __builtin_prefetch(at(product_.addend, product_.addend_stride, row) + lane);
@@ -130,7 +131,8 @@ struct Dense {
       const Index end = k + segment.length;
       for (; k + 4 <= end; k += 4) {
         GK_UNROLL for (int step = 0; step < 4; ++step, b += stride) {
-          if (step % kPrefetchInterval == 0) __builtin_prefetch(std::exchange(prefetch, prefetch + prefetch_step), 0, 2);
+          if (step % kPrefetchInterval == 0)
+            __builtin_prefetch(std::exchange(prefetch, prefetch + prefetch_step), 0, 2);
           tile.add_outer_product(k + step, b);
         }
       }
