@@ -40,18 +40,6 @@ GK_DEVICE int cluster_rank() {
   return rank;
 }
 
-GK_DEVICE int cluster_index() {
-  int index;
-  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
-  return index;
-}
-
-GK_DEVICE int cluster_count() {
-  int count;
-  asm("mov.u32 %0, %%nclusterid.x;" : "=r"(count));
-  return count;
-}
-
 /// The same place in the shared memory of another block of the cluster.
 GK_DEVICE u32 peer_address(u32 address, int rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));

@@ -65,6 +65,19 @@ std::int64_t inbox_bytes(const Schedule& s, int parts) {
   return divide_up(parcels, s.splits) * (s.splits - 1) * kParcelSums * parts * std::int64_t{sizeof(float)};
 }
 
+/// A block that leaves room for another lets the next kernel set itself up and fetch its weights meanwhile.
+/// But two of its own kind may then crowd onto the first multiprocessor that comes free, while others idle,
+/// so this is for short work only.
+bool may_leave_room(const Schedule& s, const Workload& work, std::int64_t tiles, std::int64_t units) {
+  constexpr std::int64_t kShortWorkBytes = 256 << 10;
+  const bool fits = s.consumers == Consumers::one
+                        ? s.shape.sums_per_thread() <= device::kMostSumsWithoutTrading
+                        : s.shape.is_small() && tiles <= 2 * units;
+  const std::int64_t copied =
+      divide_up(work.blocks, s.splits) * (s.tile_rows() + s.shape.columns) * device::kBlockRowBytes;
+  return fits && (copied <= kShortWorkBytes || tiles > units || work.streams_weights());
+}
+
 /// Fills in the rest of a schedule. Returns false if it cannot run, or is plainly useless.
 bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture) {
   const std::int64_t units = architecture.multiprocessors;
@@ -81,10 +94,8 @@ bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture
     return false;
   }
 
-  // A block that leaves room for another lets the next kernel set itself up and fetch its weights meanwhile.
   const bool one = s.consumers == Consumers::one;
-  const bool leaves_room = one ? s.shape.sums_per_thread() <= device::kMostSumsWithoutTrading
-                               : s.shape.is_small() && tiles <= 2 * units;
+  const bool leaves_room = may_leave_room(s, work, tiles, units);
   const std::int64_t budget = leaves_room ? architecture.shared_bytes_per_multiprocessor / 2 - kReservedBytes
                                           : architecture.shared_bytes_per_block;
   s.clusters =
@@ -119,7 +130,7 @@ double estimate(const Schedule& s, const Workload& work, double units, double us
   const double area = s.tile_rows() * s.shape.columns / (128.0 * 128);
   const double copied = (s.loaded_rows + s.shape.columns) / 256.0;
   // Blocks that do little but stream weights do not slow each other down.
-  const bool streams = work.m <= 16 && s.shape.is_small();
+  const bool streams = work.streams_weights() && s.shape.is_small();
   const double rounds = std::ceil(tiles / std::floor(units * usable * (streams ? 2 : 1)));
 
   const double starved = s.stages >= blocks * rounds ? 0 : kCacheLatency / (s.stages - 1);

@@ -35,6 +35,8 @@ struct Workload {
   bool may_pair = true;
   bool loads_residual = false;
   bool has_costly_function = false;
+
+  bool streams_weights() const { return m <= 16; }
 };
 
 enum class Consumers : std::uint8_t {

@@ -110,6 +110,7 @@ class WgmmaKernel {
   };
 
   static GK_DEVICE int lane() { return static_cast<int>(threadIdx.x) % kWarpSize; }
+  GK_DEVICE int cluster_index() const { return divide(static_cast<int>(blockIdx.x), p_.cluster_size); }
   GK_DEVICE bool is_paired() const { return p_.paired != 0; }
   GK_DEVICE bool is_split() const { return size(p_.splits) > 1; }
 
@@ -156,13 +157,14 @@ class WgmmaKernel {
   // Producers.
 
   /// Calls copier(tile) for each tile, and its result for each block of that tile once a stage is free.
+  /// Returns the slot after the last.
   template <class Copier>
-  GK_DEVICE void produce(int bytes, bool is_constant, Copier copier) const {
+  GK_DEVICE Slot produce(int bytes, bool is_constant, Copier copier) const {
     const int first = first_block(0);
     const int last = first_block(1);
     Slot slot{0, 1};
 #pragma unroll 1
-    for (int item = cluster_index(); item < p_.order.count; item += cluster_count()) {
+    for (int item = cluster_index(); item < p_.order.count; item += p_.clusters) {
       const auto copy = copier(tile_at(item));
       Tap tap(p_.window, first);
       if (!is_constant) wait_for_inputs();
@@ -175,18 +177,14 @@ class WgmmaKernel {
         slot.advance(p_.stages);
       }
     }
-    if (!is_paired()) return;
-    // The peer's consumers signal this block's barriers, so it has to outlive them.
-#pragma unroll 1
-    for (int i = 0; i < p_.stages; ++i, slot.advance(p_.stages))
-      mbarrier_wait(empty(slot.stage), slot.parity);
+    return slot;
   }
 
   GK_DEVICE void produce_a() const {
     const WindowWalk& window = p_.window;
     const int skipped_rows = is_paired() ? cluster_rank() * (p_.tile_rows / 2) : 0;
     const u16 peers = is_paired() ? 3 : 0;
-    produce(p_.a_bytes, false, [&](const Tile& tile) {
+    Slot slot = produce(p_.a_bytes, false, [&](const Tile& tile) {
       int at[3] = {tile.row + skipped_rows, tile.inner * p_.a_batched[1], tile.outer * p_.a_batched[0]};
       if (p_.is_convolution) {
         const int line = divide(at[0], window.out[0]);
@@ -194,7 +192,8 @@ class WgmmaKernel {
         at[1] = (line - at[2] * size(window.out[1])) * window.stride[1] - window.before[1];
         at[0] = (at[0] - line * size(window.out[0])) * window.stride[0] - window.before[0];
       }
-      const int group_start = divide(tile.column, window.group_columns) * window.channels;
+      const int group_start =
+          window.first_channel + divide(tile.column, window.group_columns) * window.channels;
       return [&, at, group_start](int stage, const Tap& tap) {
         const u32 to = a_stage(stage) + skipped_rows * kBlockRowBytes;
         const int corner[4] = {group_start + tap.channel, at[0], at[1], at[2]};
@@ -206,6 +205,13 @@ class WgmmaKernel {
         }
       };
     });
+    if (!is_paired()) return;
+    // The peer's consumers signal this block's barriers, so it has to outlive them.
+#pragma unroll 1
+    for (int i = 0; i < p_.stages; ++i) {
+      mbarrier_wait(empty(slot.stage), slot.parity);
+      slot.advance(p_.stages);
+    }
   }
 
   /// Where a tap's last block runs on into the weights of the next tap, A is 0.
@@ -226,6 +232,10 @@ class WgmmaKernel {
         }
       };
     });
+    // Memory would otherwise idle until the next product has started.
+    if (p_.prefetch_bytes > 0) {
+      prefetch_range_to_l2(p_.prefetch + static_cast<i64>(blockIdx.x) * p_.prefetch_bytes, p_.prefetch_bytes);
+    }
   }
 
   // Consumers.
@@ -235,15 +245,12 @@ class WgmmaKernel {
     const bool takes_turns = p_.consumers == 2 && !p_.stacked;
     const int blocks = first_block(1) - first_block(0);
     const int first_row = p_.stacked ? consumer * Rows : 0;
-    const int step = cluster_count();
+    const int step = p_.clusters;
     int item = cluster_index();
     Slot slot;
     if (takes_turns && consumer == 1) {
       item += step;
       slot.skip(blocks, p_.stages);
-    }
-    if (threadIdx.x == 0 && p_.prefetch_bytes > 0) {
-      prefetch_range_to_l2(p_.prefetch + static_cast<i64>(blockIdx.x) * p_.prefetch_bytes, p_.prefetch_bytes);
     }
     const u32 owned = owned_runs();
 #pragma unroll 1

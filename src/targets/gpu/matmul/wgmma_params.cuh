@@ -34,6 +34,7 @@ struct TileOrder {
 struct WindowWalk {
   int channels;  ///< Of a group.
   Divisor group_columns;
+  int first_channel;
   Divisor blocks_per_tap;
   Divisor width;
   Divisor out[2];
@@ -66,6 +67,9 @@ struct WgmmaParams {
   /// blocks that each sum a stretch of one tile.
   int paired;
   Divisor splits;
+  Divisor cluster_size;
+  /// In place of %nclusterid, which keeps its old value when a graph's launch is given another grid.
+  int clusters;
   /// A later kernel's weights, to bring into the cache.
   const u8* prefetch;
   int prefetch_bytes;  ///< For each block.

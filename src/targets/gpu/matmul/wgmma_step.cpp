@@ -27,10 +27,8 @@ std::int64_t reach(const SpatialAxis& axis) { return (axis.taps.value() - 1) * a
 bool suits_copy_engine(const SpatialAxis& axis) {
   if (!axis.taps.is_constant()) return false;
   const auto is_small = [](Expr size) { return provably_le(0, size) && provably_le(size, kMostOverhang); };
-  // A tensor map cannot be empty, so an empty image must give an empty result.
-  const bool has_pixels = provably_le(1, axis.extent) || provably_le(axis.before + axis.after, reach(axis));
   return axis.stride <= device::kMostStride && is_small(axis.before) && is_small(axis.after) &&
-         is_small(reach(axis)) && has_pixels;
+         is_small(reach(axis));
 }
 
 bool suits_copy_engine(const Problem& problem, const Operand& operand, Expr rows) {
@@ -219,7 +217,7 @@ class WgmmaStep final : public Step {
     params.m = to_int(work.m);
     params.n = to_int(work.n);
     params.blocks = to_int(work.blocks);
-    params.is_convolution = problem_.has_window();
+    params.is_convolution = problem_.has_window() && !is_all_padding(sizes);
     for (int i = 0; i < 2; ++i) {
       params.a_batched[i] = sizes(problem_.a.batch_strides[i]) != 0;
       params.b_batched[i] = sizes(problem_.b.batch_strides[i]) != 0;
@@ -232,13 +230,22 @@ class WgmmaStep final : public Step {
     params.stages = schedule.stages;
     params.paired = schedule.paired;
     params.splits = make_divisor(schedule.splits);
+    params.cluster_size = make_divisor(schedule.cluster_size());
+    params.clusters = to_int(schedule.clusters);
     return params;
+  }
+
+  /// A tensor map cannot describe an empty image. Its zeros are read from beyond the end of a tiny matrix.
+  bool is_all_padding(const Bindings& sizes) const {
+    return std::any_of(problem_.axes.begin(), problem_.axes.end(),
+                       [&](const SpatialAxis& axis) { return sizes(axis.extent) <= 0; });
   }
 
   device::WindowWalk window_walk(const Bindings& sizes) const {
     device::WindowWalk walk{};
     walk.channels = to_int(sizes(problem_.channels));
     walk.group_columns = make_divisor(groups_ > 1 ? sizes(problem_.n) / groups_ : 0);
+    walk.first_channel = is_all_padding(sizes) ? kBlockDepth : 0;
     walk.blocks_per_tap = make_divisor(divide_up(walk.channels, kBlockDepth));
     walk.width = make_divisor(problem_.has_window() ? problem_.axes[0].taps.value() : 1);
     for (std::size_t i = 0; i < problem_.axes.size(); ++i) {
@@ -281,6 +288,11 @@ class WgmmaStep final : public Step {
   TensorMapLayout a_layout(const Recorder& recorder, int box_rows) const {
     if (!problem_.has_window())
       return matrix_layout(recorder, problem_.a, recorder.size(problem_.m), box_rows);
+    if (is_all_padding(recorder.frame().sizes)) {
+      TensorMapLayout tiny = matrix_layout(recorder, problem_.b, 1, box_rows);
+      tiny.dims[0] = kAlignment;
+      return tiny;
+    }
     const auto size = [&](Expr expr) { return recorder.size(expr); };
     const SpatialAxis& x = problem_.axes[0];
     const SpatialAxis& y = problem_.axes[1];

@@ -7,12 +7,12 @@ GK_GPU_SUITE(Convolution);
 
 TEST_P(Convolution, AnyImageSizeWithStrideAndUnevenPadding) {
   Graph g;
-  const Expr height = Expr::symbol("height", {1, 40});
-  const Expr width = Expr::symbol("width", {1, 40});
+  const Expr height = Expr::symbol("height", {0, 40});
+  const Expr width = Expr::symbol("width", {0, 40});
   const Value y =
       conv(g, g.input(f16, {2, 72, height, width}), {40, 72, 3, 2}, {.stride = 2, .before = 2, .after = 1});
   g.output(g.map(Fn::relu, {g.add(y, g.weights(f16, {40, 1, 1}))}));
-  check(g, {{{2, 72, 1, 1}}, {{2, 72, 13, 18}}});
+  check(g, {{{2, 72, 0, 3}}, {{2, 72, 1, 1}}, {{2, 72, 13, 18}}});
 }
 
 TEST_P(Convolution, DilatedAndPointwiseWithResidual) {
