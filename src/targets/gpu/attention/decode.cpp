@@ -8,11 +8,12 @@
 namespace gk::gpu::attention {
 namespace {
 
-constexpr int kThreads = 256;
 constexpr int kDepth = 4;
 constexpr int kLaneColumns = 8;
 constexpr int kMostLanes = 32;
 constexpr int kMostRows = 4;
+/// About what memory delivers while a short attention runs.
+constexpr std::int64_t kPrefetchedBytes = 10 << 20;
 
 int lanes_for(const kir::Attention& attention) {
   const auto pieces =
@@ -35,18 +36,17 @@ class DecodeStep final : public Step {
         rows_(rows_for(attention_)) {
     const std::string instance =
         format("DecodeAttention<{}, {}, {}, {}, {}, {}>", stored_type(attention_.q.type),
-               bias_type(attention_), kThreads, lanes_, rows_, kDepth);
+               bias_type(attention_), threads(), lanes_, rows_, kDepth);
     function_ = context.add({.name = kernel.name + "_decode",
                              .includes = {"targets/gpu/attention/decode.cuh"},
                              .text = source_text("DecodeArgs", instance, teams() * partial_bytes()),
-                             .max_threads = kThreads,
+                             .max_threads = threads(),
                              .cost = 30 + 10 * rows_});
   }
 
   std::size_t scratch_bytes(const Bindings& sizes, int /*choice*/) const override {
-    const Problem problem = sizes_of(attention_, sizes);
-    const std::int64_t splits = splits_of(problem);
-    return splits == 1 ? 0 : sets_of(problem) * splits * partial_bytes();
+    // The same for any number of keys, so that a growing cache never moves it.
+    return sets_of(sizes_of(attention_, sizes)) < multiprocessors_ ? multiprocessors_ * partial_bytes() : 0;
   }
 
   std::string describe(const Bindings& sizes, int /*choice*/) const override {
@@ -62,20 +62,27 @@ class DecodeStep final : public Step {
     args.key_heads = make_divisor(args.problem.heads / args.problem.heads_per_group);
     args.queries = make_divisor(args.problem.queries);
     args.keys_per_split = static_cast<int>(divide_up(args.problem.keys, splits));
-    if (splits > 1) {
+    if (sets < multiprocessors_) {
       args.partials = reinterpret_cast<float*>(recorder.scratch());
       args.counters = recorder.counters(sets);
     }
+    args.attending_blocks = static_cast<int>(sets * splits);
+    const std::span<const std::byte> weights = recorder.next_weights();
+    args.next_weights = reinterpret_cast<const device::u8*>(weights.data());
+    args.weight_lines = static_cast<int>(std::min<std::int64_t>(std::ssize(weights), kPrefetchedBytes) /
+                                         device::attention::kLineBytes);
     Launch launch{.function = function_,
-                  .grid = {sets * splits},
-                  .block = {kThreads},
+                  .grid = {sets == 0 ? 0 : std::max<std::int64_t>(args.attending_blocks, multiprocessors_)},
+                  .block = {threads()},
                   .shared_bytes = teams() * partial_bytes()};
     launch.append(args);
     recorder.launch(std::move(launch));
   }
 
  private:
-  std::int64_t teams() const { return kThreads / lanes_; }
+  /// One block to a multiprocessor, with as many threads as leave each enough registers.
+  int threads() const { return rows_ == 1 ? 512 : 256; }
+  std::int64_t teams() const { return threads() / lanes_; }
   /// Of a block's rows over some of the keys.
   std::int64_t partial_bytes() const {
     return rows_ * (kLaneColumns * lanes_ + 4) * std::int64_t{sizeof(float)};
@@ -88,11 +95,12 @@ class DecodeStep final : public Step {
     return row_sets_of(problem) * (problem.heads / problem.heads_per_group) * problem.batches;
   }
 
-  /// As many as fill the device, while each has a full round of keys.
+  /// As many as fill the device, while each has a full round of keys. A few rounds cost less than a merge.
   std::int64_t splits_of(const Problem& problem) const {
-    const std::int64_t room =
-        std::int64_t{2} * multiprocessors_ / std::max<std::int64_t>(sets_of(problem), 1);
-    return std::max<std::int64_t>(std::min(room, divide_up(problem.keys, teams() * kDepth)), 1);
+    constexpr std::int64_t kRoundsWorthASplit = 3;
+    const std::int64_t rounds = divide_up(problem.keys, teams() * kDepth);
+    const std::int64_t room = multiprocessors_ / std::max<std::int64_t>(sets_of(problem), 1);
+    return std::max<std::int64_t>(std::min(room, rounds > kRoundsWorthASplit ? rounds : 1), 1);
   }
 
   const kir::Attention& attention_;

@@ -9,7 +9,7 @@ namespace gk::gpu::attention {
 namespace {
 
 /// Each further warpgroup hides some of the others' latency, so it costs less than the first.
-std::int64_t time_of_pass(int size) { return 2 + size; }
+std::int64_t time_of_pass(int size) { return 4 + size; }
 
 /// Passes are dealt out in turn, large ones first, so the first block has the most to do.
 std::int64_t time_of(const Passes& passes, std::int64_t streams, std::int64_t blocks) {
@@ -25,7 +25,7 @@ Passes choose_passes(std::int64_t streams, std::int64_t query_tiles, int groups,
   std::int64_t best_time = std::numeric_limits<std::int64_t>::max();
   for (int size = groups; size >= 1; --size) {
     const std::int64_t most_large = divide_up(query_tiles, size);
-    const std::int64_t least_large = size == 1 ? most_large : 0;
+    const std::int64_t least_large = size == 1 ? most_large : 1;
     for (std::int64_t large = most_large; large >= least_large; --large) {
       const std::int64_t left = query_tiles - large * size;
       const Passes passes{size, static_cast<int>(large),

@@ -17,8 +17,8 @@ enum class Phase : int {
   normalise,
 };
 
-/// A block takes a chunk of the pixels of one image, and a slab of whole groups of channels. Its threads form
-/// `rows` rows of `lanes`, each with a vector of channels.
+/// A block takes a slab of whole groups of channels, and a chunk of one image's pixels. Its threads form
+/// `rows` rows of `lanes`, each with a vector of channels. The chunks interleave, `rows` pixels at a time.
 struct Args {
   const void* x;
   Sums* partials;  ///< [image, slab, group of the slab, chunk], between two launches.
@@ -31,11 +31,12 @@ struct Args {
   int pixel_stride;
   int pixels;
   int channels;
-  int chunk_pixels;
+  int pixel_step;  ///< The rows of all chunks together.
   int slab_groups;
   int rows;
-  int last_batch;  ///< Where in a chunk the last of its batches of pixels starts.
-  int team_bits;   ///< A team of 2 ^ team_bits lanes adds up one group.
+  int last_batch;       ///< From a thread's first pixel to its last batch of them.
+  int team_bits;        ///< A team of 2 ^ team_bits lanes adds up a group over the block's threads.
+  int chunk_team_bits;  ///< Likewise over the chunks.
   f32 epsilon;
   Phase phase;
 };

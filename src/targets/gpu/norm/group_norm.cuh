@@ -32,10 +32,11 @@ class GroupNorm {
     lane_ = thread() - row_ * value_of(args.lanes);
     const int channel = (slab * value_of(args.lanes) + lane_) * kWidth;
     channel_ = lesser(channel, args.channels - kWidth);
-    first_pixel_ = chunk_ * args.chunk_pixels + row_;
-    const bool has_work = row_ < args.rows && channel < args.channels;
-    end_pixel_ = has_work ? lesser((chunk_ + 1) * args.chunk_pixels, args.pixels) : 0;
+    first_pixel_ = chunk_ * args.rows + row_;
+    end_pixel_ = row_ < args.rows && channel < args.channels ? args.pixels : 0;
     x_ = static_cast<const T*>(args.x) + image_ * args.image_stride + channel_;
+#pragma unroll
+    for (int c = 0; c < kWidth; ++c) groups_[c] = divide(lane_ * kWidth + c, args.group_channels);
   }
 
   GK_DEVICE void run() {
@@ -50,15 +51,15 @@ class GroupNorm {
       if (lane == 0) scalings[group] = scaling_of(sums);
     };
     const auto add_chunks = [&](const Sums* all) {
-      add_groups([&](int group) { return Span{group * chunks, (group + 1) * chunks}; },
-                 [&](int i) { return all[i]; }, keep_scaling);
+      add_groups(
+          args_.chunk_team_bits, [&](int group) { return Span{group * chunks, (group + 1) * chunks}; },
+          [&](int i) { return all[i]; }, keep_scaling);
     };
 
-    typename Epilogue::Columns columns;
+    const auto columns = Epilogue::load_columns(epilogue_, channel_);
     if (args_.phase == Phase::normalise) {
       // The first launch lets this one start only once x is there.
       release_dependents();
-      columns = Epilogue::load_columns(epilogue_, channel_);
       load_batch(last_batch());
       wait_for_inputs();
       add_chunks(partials);
@@ -67,21 +68,22 @@ class GroupNorm {
       wait_for_inputs();
       release_dependents();
       sum_own_pixels(pieces);
-      columns = Epilogue::load_columns(epilogue_, channel_);
       __syncthreads();
-      add_groups([&](int group) { return pieces_of(group); }, [&](int i) { return sums_of(pieces[i]); },
-                 [&](int group, int lane, const Sums& sums) {
-                   const int place = group * chunks + chunk_;
-                   if (args_.phase == Phase::statistics) {
-                     if (lane == 0) partials[place] = sums;
-                   } else if (exchanges) {
-                     for (int to = lane; to < chunks; to += 1 << args_.team_bits) {
-                       exchange.send(to, received + place, sums);
-                     }
-                   } else {
-                     keep_scaling(group, lane, sums);
-                   }
-                 });
+      add_groups(
+          args_.team_bits, [&](int group) { return pieces_of(group); },
+          [&](int i) { return sums_of(pieces[i]); },
+          [&](int group, int lane, const Sums& sums) {
+            const int place = group * chunks + chunk_;
+            if (args_.phase == Phase::statistics) {
+              if (lane == 0) partials[place] = sums;
+            } else if (exchanges) {
+              for (int to = lane; to < chunks; to += 1 << args_.team_bits) {
+                exchange.send(to, received + place, sums);
+              }
+            } else {
+              keep_scaling(group, lane, sums);
+            }
+          });
       if (args_.phase == Phase::statistics) return;
       if (exchanges) {
         exchange.await();
@@ -126,12 +128,9 @@ class GroupNorm {
   GK_DEVICE Scaling scaling_of(const Sums& sums) const {
     const f64 mean = sums.plain * args_.share;
     const f32 variance = max_or_nan(static_cast<f32>(sums.squared * args_.share - mean * mean), 0.0F);
-    const f32 factor = approximate_divide(1.0F, sqrtf(variance + args_.epsilon));
+    const f32 factor = rsqrtf(variance + args_.epsilon);
     return {factor, -static_cast<f32>(mean) * factor};
   }
-
-  /// Within the slab, of one of this thread's channels.
-  GK_DEVICE int group_of(int c) const { return divide(lane_ * kWidth + c, args_.group_channels); }
 
   /// Pieces are ordered by the sum of their lane and their group, which keeps each group's together.
   GK_DEVICE Span pieces_of(int group) const {
@@ -140,19 +139,21 @@ class GroupNorm {
     return {(first / kWidth + group) * args_.rows, (last / kWidth + group + 1) * args_.rows};
   }
 
-  GK_DEVICE int batch_pixels() const { return kDepth * args_.rows; }
+  /// Pixels are counted from the end, which the kernel before this one wrote last and left in the cache.
+  GK_DEVICE int place_of(int pixel) const { return args_.pixels - 1 - pixel; }
+  GK_DEVICE int batch_pixels() const { return kDepth * args_.pixel_step; }
   GK_DEVICE int last_batch() const { return first_pixel_ + args_.last_batch; }
 
   GK_DEVICE void load_vector(int i, int pixel) {
     using Bits = typename Word<sizeof(T) * kWidth>::Type;
     if (pixel >= end_pixel_) return;
-    const auto* address = reinterpret_cast<const Bits*>(x_ + i64{pixel} * args_.pixel_stride);
+    const auto* address = reinterpret_cast<const Bits*>(x_ + i64{place_of(pixel)} * args_.pixel_stride);
     batch_[i] = bit_cast<Packed<T, kWidth>>(load_coherent(address));
   }
 
   GK_DEVICE void load_batch(int first) {
 #pragma unroll
-    for (int i = 0; i < kDepth; ++i) load_vector(i, first + i * args_.rows);
+    for (int i = 0; i < kDepth; ++i) load_vector(i, first + i * args_.pixel_step);
   }
 
   /// Leaves the last batch loaded.
@@ -161,7 +162,7 @@ class GroupNorm {
     f32 origins[kWidth];
 #pragma unroll
     for (int c = 0; c < kWidth; ++c) {
-      origins[c] = c > 0 && group_of(c) == group_of(c - 1) ? origins[c - 1] : widen(batch_[0][c]);
+      origins[c] = c > 0 && groups_[c] == groups_[c - 1] ? origins[c - 1] : widen(batch_[0][c]);
     }
 
     f32 count = 0;
@@ -171,7 +172,7 @@ class GroupNorm {
     for (int first = first_pixel_; first <= last_batch(); first += batch_pixels()) {
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
-        const int pixel = first + i * args_.rows;
+        const int pixel = first + i * args_.pixel_step;
         if (pixel >= end_pixel_) break;
         count += 1;
 #pragma unroll
@@ -189,22 +190,22 @@ class GroupNorm {
 #pragma unroll
     for (int c = 0; c < kWidth; ++c) {
       piece = {piece.count + count, origins[c], piece.plain + plain[c], piece.squared + squared[c]};
-      if (c == kWidth - 1 || group_of(c + 1) != group_of(c)) {
-        pieces[(lane_ + group_of(c)) * args_.rows + row_] = piece;
+      if (c == kWidth - 1 || groups_[c + 1] != groups_[c]) {
+        pieces[(lane_ + groups_[c]) * args_.rows + row_] = piece;
         piece = {};
       }
     }
   }
 
-  /// For each group of the slab, a team adds `term(i)` over `span_of(group)`. Each of its lanes then calls
-  /// `take(group, lane, total)`.
+  /// For each group of the slab, a team of 2 ^ team_bits lanes adds `term(i)` over `span_of(group)`. Each of
+  /// its lanes then calls `take(group, lane, total)`.
   template <class SpanOf, class Term, class Take>
-  GK_DEVICE void add_groups(SpanOf span_of, Term term, Take take) const {
-    const int size = 1 << args_.team_bits;
+  GK_DEVICE void add_groups(int team_bits, SpanOf span_of, Term term, Take take) const {
+    const int size = 1 << team_bits;
     const int lane = thread() & (size - 1);
 #pragma unroll 1
-    for (int group = thread() >> args_.team_bits; any_in_warp(group < args_.slab_groups);
-         group += static_cast<int>(blockDim.x) >> args_.team_bits) {
+    for (int group = thread() >> team_bits; any_in_warp(group < args_.slab_groups);
+         group += static_cast<int>(blockDim.x) >> team_bits) {
       const Span span = group < args_.slab_groups ? span_of(group) : Span{};
       Sums total = {};
 #pragma unroll 1
@@ -218,8 +219,9 @@ class GroupNorm {
             total = {total.plain + terms[i].plain, total.squared + terms[i].squared};
         }
       }
-#pragma unroll 1
-      for (int mask = size / 2; mask > 0; mask /= 2) {
+#pragma unroll
+      for (int mask = 1; mask < 32; mask *= 2) {
+        if (mask >= size) break;
         total = {total.plain + shuffle_xor(total.plain, mask),
                  total.squared + shuffle_xor(total.squared, mask)};
       }
@@ -231,19 +233,19 @@ class GroupNorm {
   GK_DEVICE void normalise(const Scaling* scalings, const typename Epilogue::Columns& columns) {
     Scaling own[kWidth];
 #pragma unroll
-    for (int c = 0; c < kWidth; ++c) own[c] = scalings[group_of(c)];
+    for (int c = 0; c < kWidth; ++c) own[c] = scalings[groups_[c]];
 #pragma unroll 1
     for (int first = last_batch(); first >= first_pixel_; first -= batch_pixels()) {
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
-        const int pixel = first + i * args_.rows;
+        const int pixel = first + i * args_.pixel_step;
         f32 normalised[1][kWidth];
 #pragma unroll
         for (int c = 0; c < kWidth; ++c)
           normalised[0][c] = fmaf(widen(batch_[i][c]), own[c].factor, own[c].shift);
         if (first > first_pixel_) load_vector(i, pixel - batch_pixels());
         if (pixel >= end_pixel_) continue;
-        const int at[3] = {image_, pixel, channel_};
+        const int at[3] = {image_, place_of(pixel), channel_};
         Epilogue::apply(epilogue_, at, columns, Epilogue::load(epilogue_, at), normalised);
       }
     }
@@ -258,7 +260,8 @@ class GroupNorm {
   int row_;
   int lane_;
   int channel_;
-  int first_pixel_;  ///< This thread has every `rows`th pixel from here.
+  int groups_[kWidth];  ///< Within the slab, of each of this thread's channels.
+  int first_pixel_;     ///< This thread has every `pixel_step`th pixel from here.
   int end_pixel_;
   Packed<T, kWidth> batch_[kDepth] = {};
 };

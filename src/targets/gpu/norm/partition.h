@@ -7,8 +7,8 @@
 
 namespace gk::gpu::norm {
 
-inline constexpr int kThreads = 256;
-inline constexpr int kBlocksPerMultiprocessor = 2;
+/// One block takes a multiprocessor's registers. Smaller ones would pile up on those that come free first.
+inline constexpr int kThreads = 512;
 inline constexpr int kDepth = 8;  ///< The vectors that a thread holds at once.
 
 /// None is 0. A group has at most kThreads channels.
@@ -21,15 +21,17 @@ struct Extents {
   std::int64_t element_bytes = 1;
 };
 
-/// The channels of an image are cut into slabs of whole groups and vectors, and its pixels into chunks. The
-/// last of each may be smaller, but is not empty.
+/// The channels of an image are cut into slabs of whole groups and vectors, and its pixels into chunks. None
+/// is empty.
 struct Partition {
   std::int64_t slabs = 1;
   std::int64_t slab_groups = 1;
   std::int64_t lanes = 1;  ///< The vectors across a slab.
   std::int64_t chunks = 1;
-  std::int64_t chunk_pixels = 1;
   bool is_one_launch = true;  ///< Then the chunks of a slab form a cluster.
+
+  /// The pixels that a block reads at once.
+  std::int64_t rows() const { return kThreads / lanes; }
 };
 
 Partition choose_partition(const Extents& extents, const Architecture& architecture);

@@ -25,9 +25,15 @@ int vector_width(const kir::View& x) {
   return static_cast<int>(std::gcd(width, x.dims[2].known_divisor()));
 }
 
+/// Teams are as large as lets all groups of a slab have one at once, up to `most_lanes` and a warp.
+int team_bits(const Partition& partition, std::int64_t most_lanes) {
+  const std::int64_t lanes =
+      std::clamp<std::int64_t>(std::min(kThreads / partition.slab_groups, most_lanes), 1, 32);
+  return static_cast<int>(std::bit_width(static_cast<unsigned>(lanes))) - 1;
+}
+
 Args args_for(const Extents& extents, const Partition& partition) {
-  const std::int64_t rows = kThreads / partition.lanes;
-  const auto team = static_cast<unsigned>(std::clamp<std::int64_t>(kThreads / partition.slab_groups, 1, 32));
+  const std::int64_t step = partition.rows() * partition.chunks;
   return {.share = 1.0 / static_cast<double>(extents.pixels * extents.group_channels),
           .chunks = make_divisor(partition.chunks),
           .slabs = make_divisor(partition.slabs),
@@ -35,18 +41,19 @@ Args args_for(const Extents& extents, const Partition& partition) {
           .group_channels = make_divisor(extents.group_channels),
           .pixels = static_cast<int>(extents.pixels),
           .channels = static_cast<int>(extents.groups * extents.group_channels),
-          .chunk_pixels = static_cast<int>(partition.chunk_pixels),
+          .pixel_step = static_cast<int>(step),
           .slab_groups = static_cast<int>(partition.slab_groups),
-          .rows = static_cast<int>(rows),
-          .last_batch = static_cast<int>(round_up(partition.chunk_pixels, kDepth * rows) - kDepth * rows),
-          .team_bits = static_cast<int>(std::bit_width(team)) - 1};
+          .rows = static_cast<int>(partition.rows()),
+          .last_batch = static_cast<int>(round_up(extents.pixels, kDepth * step) - kDepth * step),
+          .team_bits = team_bits(partition, kThreads),
+          .chunk_team_bits = team_bits(partition, divide_up(partition.chunks, 2))};
 }
 
 /// In slots of 16 bytes: the exchange, the groups' scalings, the sums of a cluster and the threads' pieces.
 std::int64_t shared_bytes(const Partition& partition) {
   const std::int64_t groups = partition.slab_groups;
   const std::int64_t received = partition.is_one_launch ? groups * partition.chunks : 0;
-  const std::int64_t pieces = (partition.lanes + groups) * (kThreads / partition.lanes);
+  const std::int64_t pieces = (partition.lanes + groups) * partition.rows();
   return 16 * (1 + divide_up(groups, 2) + received + pieces);
 }
 
@@ -62,7 +69,7 @@ class GroupNormStep final : public Step {
                   .includes = {"targets/gpu/norm/group_norm.cuh"},
                   .text = epilogue_.text(),
                   .max_threads = kThreads,
-                  .min_blocks = kBlocksPerMultiprocessor,
+                  .min_blocks = 1,
                   .cost = 60};
     if (has_clusters) source.includes.emplace_back("targets/gpu/norm/cluster.cuh");
     source.text += format(

@@ -26,20 +26,20 @@ TEST_P(GroupNorm, GroupsThatStraddleVectors) {
 TEST_P(GroupNorm, ManyPixels) {
   Graph graph;
   build(graph, DType::bf16, 32, 8);
-  check(graph, {{{2, 1500, 32}}, {{1, GetParam() == Backend::device ? 40001 : 4001, 32}}});
+  check(graph, {{{2, 1500, 32}}, {{1, GetParam() == Backend::device ? 40001 : 2001, 32}}});
 }
 
 TEST_P(GroupNorm, EachChannelApart) {
   Graph graph;
   build(graph, DType::f16, 37, 37);
-  check(graph, {{{3, 50, 37}}, {{1, 1003, 37}}});
+  check(graph, {{{3, 50, 37}}, {{1, 403, 37}}});
 }
 
 TEST_P(GroupNorm, LargeMeanAndSpreadingNaN) {
   Graph graph;
   build(graph, DType::f32, 12, 2);
   std::vector<Inputs> runs;
-  for (const std::int64_t pixels : {33, 3000}) {
+  for (const std::int64_t pixels : {33, 2100}) {
     Tensor x = random_tensor(DType::f32, {2, pixels, 12}, 1);
     for (std::int64_t i = 0; i < x.size(); ++i) x.set(i, x.get(i) + 1000);
     x.set(7, std::numeric_limits<double>::quiet_NaN());

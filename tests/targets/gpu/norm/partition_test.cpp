@@ -13,8 +13,8 @@ void expect_sound(const Extents& extents, const Architecture& architecture) {
   EXPECT_LE(partition.lanes, kThreads);
   EXPECT_GE(partition.slabs * partition.slab_groups, extents.groups);
   EXPECT_LT((partition.slabs - 1) * partition.slab_groups, extents.groups);
-  EXPECT_GE(partition.chunks * partition.chunk_pixels, extents.pixels);
-  EXPECT_LT((partition.chunks - 1) * partition.chunk_pixels, extents.pixels);
+  EXPECT_GE(partition.chunks, 1);
+  EXPECT_LT((partition.chunks - 1) * partition.rows(), extents.pixels);
   EXPECT_TRUE(!partition.is_one_launch || partition.chunks == 1 || architecture.has_wgmma);
 }
 
