@@ -7,6 +7,7 @@
 #include "targets/cpu/anchors/operand.h"
 #include "targets/cpu/loops/loops.h"
 #include "targets/cpu/onednn/steps.h"
+#include "targets/cpu/symbols.h"
 #include "targets/cpu/threads.h"
 #include "targets/cpu/tuning.h"
 
@@ -129,20 +130,24 @@ class Code final : public runtime::Code {
 
  private:
   struct Planned {
-    Bindings sizes;
-    std::shared_ptr<Step> step;
+    std::vector<Expr> symbols;
+Ints sizes;
+ std::shared_ptr<Step> step;
   };
 
   Site site(std::size_t kernel, const Bindings& sizes) const {
     return {plan_, plan_.kernels[kernel], sizes, policy_.settings.instructions};
   }
 
+  /// A step is planned again only if a size that its own kernel uses has changed, as few do in decoding.
   const std::shared_ptr<Step>& step(std::size_t kernel, const Bindings& sizes) {
     Planned& latest = latest_[kernel];
-    if (!latest.step || latest.sizes.values() != sizes.values()) {
-      latest = {sizes, plan_step(site(kernel, sizes), kernel < plan_.setup_count ? Policy{} : policy_)};
+    if (!latest.step) latest.symbols = symbols_of(plan_, plan_.kernels[kernel]);
+    if (Ints values = sizes(latest.symbols); !latest.step || values != latest.sizes) {
+      latest.step = plan_step(site(kernel, sizes), kernel < plan_.setup_count ? Policy{} : policy_);
+      latest.sizes = std::move(values);
     }
-    return latest.step;
+return latest.step;
   }
 
   const kir::Plan& plan_;

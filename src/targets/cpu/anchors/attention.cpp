@@ -16,7 +16,7 @@ constexpr Index kFewestQueries = 24;
 /// Queries whose scores exist at once.
 constexpr Index kScoreRows = 12;
 /// Up to this many queries, keys and values are read where they lie.
-constexpr Index kFewQueries = 2;
+constexpr Index kFewQueries = 6;
 
 class AttentionStep final : public Step {
  public:
@@ -40,8 +40,8 @@ class AttentionStep final : public Step {
         padded_width_(round_up(width_, matrices_.panel_width)) {
     if (attention.bias) {
       bias_.emplace(*attention.bias, site.sizes);
-      widen_bias_ = find_convert(vectors_, bias_->type, DType::f32);
-    }
+      widen_bias_ = find_convert(vectors_, bias_->type, DType::f32); }
+if (queries_ == 1 && k_.dims[0] * k_.dims[1] >= thread_count()) join_heads();
     const Index heads = std::max<Index>(q_.dims[0] * q_.dims[1], 1);
     const Index for_threads = std::min(divide_up(4 * thread_count(), heads), queries_ / kFewestQueries);
     query_blocks_ = std::max({divide_up(queries_, kMostQueries), for_threads, Index{1}});
@@ -63,6 +63,18 @@ class AttentionStep final : public Step {
   }
 
  private:
+  /// Makes the single queries of the heads that share keys the rows of one head, so that keys are read once.
+  void join_heads() {
+    queries_ = q_.dims[1] / k_.dims[1];
+    causal_ = false;
+    for (Array* array : {&q_, &out_, bias_ ? &*bias_ : nullptr}) {
+      if (array == nullptr) continue;
+      array->dims[1] = k_.dims[1];
+      array->dims[2] = queries_;
+      array->strides[2] = std::exchange(array->strides[1], array->strides[1] * queries_);
+    }
+  }
+
   /// One block of queries of one head.
   class Task {
    public:

@@ -15,6 +15,7 @@ namespace {
 
 // The sums of a register tile fill three quarters of the vector registers.
 constexpr int kTileRows = 6;
+constexpr int kHalfTileRows = 3;
 constexpr int kTileVectors = kLanes == 8 || kLanes == 1 ? 2 : 4;
 constexpr Index kPanelWidth = kTileVectors * kLanes;
 constexpr Index kCacheLine = 64;
@@ -198,9 +199,9 @@ void for_each_tile(const Product& product) {
 }
 
 void multiply(const Product& product) {
-  if (product.b_type == DType::f16) return for_each_tile<Dense<hwy::float16_t>, hwy::float16_t, 1>(product);
+  if (product.b_type == DType::f16) return for_each_tile<Dense<hwy::float16_t>, hwy::float16_t, kHalfTileRows>(product);
   if (product.b_type == DType::bf16)
-    return for_each_tile<Dense<hwy::bfloat16_t>, hwy::bfloat16_t, 1>(product);
+    return for_each_tile<Dense<hwy::bfloat16_t>, hwy::bfloat16_t, kHalfTileRows>(product);
   for_each_tile<Dense<float>, float, kTileRows>(product);
 }
 
