@@ -56,8 +56,12 @@ def run_script(name: str, *arguments: str) -> str | None:
     return None
 
 
+def is_prepared(folder: Path) -> bool:
+    return (folder / "test_data_set_0" / "output_0.pb").exists()
+
+
 def prepare(folder: Path, name: str) -> None:
-    if not (folder / name / "test_data_set_0" / "output_0.pb").exists():
+    if not is_prepared(folder / name):
         run_script("prepare.py", str(folder), name)
 
 
@@ -113,6 +117,8 @@ def measure_on_gpu(driver: ours.Driver, peer_ms: float | None) -> Row:
 
 
 def measure(arguments: argparse.Namespace, folder: Path, peer_ms: float | None) -> Row:
+    if not is_prepared(folder):
+        raise RuntimeError("it could not be prepared")
     flags = ["--cpu"] if arguments.cpu else ["--gpu", "--fp16"]
     with tempfile.TemporaryDirectory() as cache:
         driver = ours.Driver(arguments.driver, folder, flags, Path(cache), arguments.log)

@@ -141,6 +141,7 @@ def test_verify_names_the_node_that_overflows_and_calibration_mends_it(tmp_path)
         ("--cpu --ref", "excludes"),
         ("--fp16 --bf16", "excludes"),
         ("--calibrate", "--fp16"),
+        ("--cpu --dump-kernels out", "need --gpu"),
         ("--fast", "--fast"),
     ],
 )

@@ -1,7 +1,5 @@
 #include "options.h"
 
-#include <unistd.h>
-
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -136,10 +134,16 @@ void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   if (command == "verify") add_tolerance_flags(app, options.tolerance);
 }
 
+std::optional<std::int64_t> parse_integer(const std::string& word) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  return error == std::errc() && end == word.data() + word.size() ? std::optional(value) : std::nullopt;
+}
+
 /// A list swallows a MODEL that follows it.
 void recover_model(Options& options, RawFlags& raw) {
   for (Words* list : {&raw.input_dims, &raw.dim_params, &options.fill0, &options.fill1}) {
-    if (options.model.empty() && list->size() > 1 && access(list->back().c_str(), F_OK) == 0) {
+    if (options.model.empty() && list->size() > 1 && !parse_integer(list->back())) {
       options.model = list->back();
       list->pop_back();
     }
@@ -159,9 +163,8 @@ std::map<std::string, Ints> parse_named_sizes(const Words& words, const char* fl
     }
     if (sizes == nullptr)
       fail(ErrorKind::invalid_input, "{} expects @NAME first, but got {}", flag, quote(word));
-    std::int64_t size = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);
-    if (error != std::errc() || end != word.data() + word.size() || size < 0) {
+    const std::int64_t size = parse_integer(word).value_or(-1);
+    if (size < 0) {
       fail(ErrorKind::invalid_input, "{} expects a size of 0 or more, but got {}", flag, quote(word));
     }
     sizes->push_back(size);
@@ -181,7 +184,10 @@ void complete(Options& options, RawFlags& raw) {
   }
   if (options.calibrate && !options.half)
     fail(ErrorKind::invalid_input, "--calibrate needs --fp16 or --bf16");
-  if (!options.architecture.empty() && options.target.empty()) options.target = "gpu";
+  if (!options.architecture.empty() || !options.compile.dump_folder.empty()) {
+    if (options.target.empty()) options.target = "gpu";
+    if (options.target != "gpu") fail(ErrorKind::invalid_input, "--arch and --dump-kernels need --gpu");
+  }
 }
 
 }  // namespace
