@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidInputError
-from ._shape import NUMPY_NAMES, TYPES_BY_NAME, shape
+from ._shape import NUMPY_NAMES, SHAPES_KEPT, TYPES_BY_NAME, shape
 
 Array = NDArray[Any]
 
 
-def dtype_of(s: shape) -> np.dtype[Any]:
-    name = NUMPY_NAMES[s.type()]
+@functools.cache
+def _dtype_named(name: str) -> np.dtype[Any]:
     if hasattr(np, name) or name == "bool":
         return np.dtype(name)
     import ml_dtypes
@@ -23,18 +24,27 @@ def dtype_of(s: shape) -> np.dtype[Any]:
     return np.dtype(extension)
 
 
+def dtype_of(s: shape) -> np.dtype[Any]:
+    return _dtype_named(NUMPY_NAMES[s.type()])
+
+
+@functools.lru_cache(SHAPES_KEPT)
+def _shape_of(dtype: np.dtype[Any], lens: tuple[int, ...]) -> shape:
+    if dtype.name not in TYPES_BY_NAME:
+        raise InvalidInputError(f"expected an array of numbers, but got one of {dtype}")
+    return shape(dtype.name, lens)
+
+
 def to_dense(data: object) -> tuple[Array, shape]:
     """A dense, aligned array in the machine's byte order. It is `data` itself if that is one."""
     try:
         array = np.asarray(data)
     except (TypeError, ValueError) as error:
         raise InvalidInputError(f"expected an array, but got a {type(data).__name__}: {error}") from error
-    kind = TYPES_BY_NAME.get(array.dtype.name)
-    if kind is None:
-        raise InvalidInputError(
-            f"expected an array of numbers, but got a {type(data).__name__} of {array.dtype}"
-        )
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"]), shape(kind, array.shape)
+    s = _shape_of(array.dtype, array.shape)
+    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+        array = np.array(array, dtype_of(s), order="C")
+    return array, s
 
 
 def from_values(s: shape, values: object) -> Array:
@@ -61,12 +71,11 @@ class _Bytes:
 
 
 def view(s: shape, address: int, owner: object, read_only: bool) -> Array:
+    dtype = dtype_of(s)
     if s.elements() == 0:
-        return np.empty(s.lens(), dtype_of(s))
+        return np.empty(s.lens(), dtype)
     memory = np.asarray(_Bytes(address, s.bytes(), owner, read_only))
-    return np.ndarray(
-        s.lens(), dtype_of(s), memory, strides=[stride * s.type_size() for stride in s.strides()]
-    )
+    return np.ndarray(s.lens(), dtype, memory, strides=[stride * dtype.itemsize for stride in s.strides()])
 
 
 def convert(array: Array, dtype: Any, copy: bool | None) -> Array:

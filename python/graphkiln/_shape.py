@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from ctypes import POINTER, byref, c_int, c_size_t, c_void_p
@@ -39,6 +40,9 @@ _TYPES = [
     ("uint2", "uint2", 1),
 ]
 _FIRST_TYPE = 2
+
+# Runs repeat the same few shapes, and converting one costs more than a small model's kernels do.
+SHAPES_KEPT = 256
 
 type_t = enum.IntEnum("type_t", [f"{name}_type" for name, _, _ in _TYPES], start=_FIRST_TYPE)  # type: ignore[misc]
 
@@ -185,16 +189,20 @@ class shape:
         return f"{self.type_string()}, {{{lens}}}, {{{strides}}}" + (" (dynamic)" if self.dynamic() else "")
 
 
+@functools.lru_cache(SHAPES_KEPT)
 def shape_to_native(s: shape) -> Handle:
     """At its typical lengths, if it is dynamic."""
     lens, strides = _native.size_array(s.lens()), _native.size_array(s.strides())
     return Handle("shape", "shape_create_with_strides", int(s.type()), *lens, *strides)
 
 
-def _sizes(name: str, handle: c_void_p) -> list[int]:
+_fixed_shape = functools.lru_cache(SHAPES_KEPT)(shape)
+
+
+def _sizes(name: str, handle: c_void_p) -> tuple[int, ...]:
     sizes, count = POINTER(c_size_t)(), c_size_t()
     _native.call(name, byref(sizes), byref(count), handle)
-    return list(sizes[: count.value])
+    return tuple(sizes[: count.value])
 
 
 def _dimension_from_native(handle: c_void_p, typical: int) -> dynamic_dimension:
@@ -207,6 +215,6 @@ def shape_from_native(handle: c_void_p) -> shape:
     kind = type_t(_native.ask(c_int, "shape_type", handle))
     lens = _sizes("shape_lengths", handle)
     if not _native.ask_flag("shape_dynamic", handle):
-        return shape(kind, lens, _sizes("shape_strides", handle))
+        return _fixed_shape(kind, lens, _sizes("shape_strides", handle))
     dimensions = Handle("dynamic_dimensions", "shape_dyn_dims", handle)
     return shape(kind, dyn_dims=map(_dimension_from_native, dimensions, lens))
