@@ -1,0 +1,72 @@
+// The kernels and memory traffic of the benchmark's graphs on Hopper in fp16, so that a lost fusion fails
+// here.
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "api/generate.h"
+#include "api/program.h"
+#include "base/error.h"
+#include "base/mapped_file.h"
+
+namespace gk::api {
+namespace {
+
+struct Budget {
+  const char* graph;
+  std::size_t kernels;
+  double megabytes;  ///< At typical sizes.
+};
+
+// Lower a row when a change gains on it.
+constexpr Budget kBudgets[] = {
+    {"resnet50", 57, 111},           {"fcn-resnet50", 63, 204},
+    {"bert-base", 86, 237},          {"whisper-small-encoder", 88, 935},
+    {"llama2-7b", 326, 14900},       {"sd15-unet", 355, 3220},
+    {"sd21-unet", 355, 3230},        {"sdxl-unet", 909, 7680},
+    {"sd3-transformer", 440, 15850}, {"sd-vae-decoder", 74, 5150},
+};
+
+/// The graph with weights of zero, from a sparse file that is large enough for any.
+Program with_blank_weights(const std::string& graph) {
+  std::string folder = testing::TempDir() + "graphkiln-XXXXXX";
+  GK_ASSERT(mkdtemp(folder.data()) != nullptr);
+  const std::string weights = folder + "/weights";
+  std::FILE* file = std::fopen(weights.c_str(), "w");
+  GK_ASSERT(file != nullptr && ftruncate(fileno(file), std::int64_t{1} << 34) == 0 && std::fclose(file) == 0);
+  Program program =
+      Program::from_onnx_bytes(MappedFile::open("bench/graphs/" + graph + ".onnx")->bytes(), folder);
+  std::remove(weights.c_str());
+  std::remove(folder.c_str());
+  return program;
+}
+
+class FusionBudget : public testing::TestWithParam<Budget> {};
+
+TEST_P(FusionBudget, IsKept) {
+  Program program = with_blank_weights(GetParam().graph);
+  program.quantize(DType::f16);
+  ir::Module module = program.module().clone();
+  const Target target = get_target("gpu", "sm_90a");
+  target.backend->adapt(module);
+  const kir::Plan plan = kir::lower(module, target.backend->capabilities());
+
+  const Bindings sizes = typical_sizes(module);
+  double megabytes = 0;
+  for (std::size_t i = plan.setup_count; i < plan.kernels.size(); ++i) {
+    megabytes += static_cast<double>(sizes(kir::bytes_moved(plan, plan.kernels[i]))) / 1e6;
+  }
+  EXPECT_LE(plan.kernels.size() - plan.setup_count, GetParam().kernels);
+  EXPECT_LE(megabytes, GetParam().megabytes);
+}
+
+INSTANTIATE_TEST_SUITE_P(Benchmarks, FusionBudget, testing::ValuesIn(kBudgets), [](const auto& info) {
+  std::string name = info.param.graph;
+  std::erase(name, '-');
+  return name;
+});
+
+}  // namespace
+}  // namespace gk::api
