@@ -16,8 +16,9 @@ struct Form {
     bool operator==(const Slot&) const = default;
   };
 
-  Item::Kind kind = Item::Kind::none;
+  Item::Kind kind = Item::Kind::none;  ///< Never `maybe`.
   std::vector<Slot> slots;  ///< One for each element of a sequence. A stacked one has one for all.
+  bool may_be_empty = false;
   bool operator==(const Form&) const = default;
 };
 

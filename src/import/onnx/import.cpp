@@ -3,7 +3,6 @@
 #include "base/mapped_file.h"
 #include "import/onnx/refine.h"
 #include "import/onnx/scope.h"
-#include "import/onnx/sequence.h"
 
 namespace gk::onnx {
 namespace {
@@ -24,10 +23,11 @@ void add_outputs(ir::Module& module, std::string_view name, const Item& item) {
     for (std::int64_t i = 0; i < std::ssize(item.tensors); ++i)
       module.add_output(element_name(name, i), item.tensors[i]);
   } else if (item.kind == Item::Kind::stacked) {
-    Builder builder(module, std::string(name));
-    module.add_output(std::string(name), concatenate(builder, item, 0, true));
+    module.add_output(std::string(name), item.tensors[0]);
+    module.add_output(format("{}.shapes", name), item.tensors[1]);
   } else if (item.kind == Item::Kind::maybe) {
-    unsupported("output {} is an optional, and whether it is empty depends on data", quote(name));
+    add_outputs(module, name, item.content());
+    module.add_output(format("{}.present", name), item.tensors.back());
   }
 }
 

@@ -18,7 +18,8 @@ struct Item {
     /// A sequence whose length is known only at run time: its elements [length, dims...], padded to one
     /// shape, and their true int64 shapes [length, rank].
     stacked,
-    maybe,  ///< An optional tensor: the tensor or a stand-in, and a bool scalar that says which.
+    /// An optional that may be empty: the tensors of its content or of a stand-in, then a bool that says which.
+    maybe,
   };
 
   Item() = default;
@@ -27,9 +28,13 @@ struct Item {
       : kind(kind), tensors(std::move(tensors)), ragged(std::move(ragged)) {}
   static Item sequence(ir::Values elements) { return {Kind::sequence, std::move(elements)}; }
 
+  /// What an item of the kind `maybe` holds, unless it is empty.
+  Item content() const { return {held, {tensors.begin(), tensors.end() - 1}, ragged}; }
+
   Kind kind = Kind::none;
   ir::Values tensors;        ///< Every value of the IR that it is made of.
   std::vector<bool> ragged;  ///< Of a stacked sequence: the axes on which an element may be padded.
+  Kind held = Kind::none;  ///< The kind of the content of a `maybe`.
 };
 
 using Items = std::vector<Item>;

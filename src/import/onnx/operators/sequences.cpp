@@ -93,7 +93,7 @@ void optional(Node& node) { node.set_output(0, optional_item(node)); }
 
 Value optional_has_element(Node& node) {
   const Item item = optional_item(node);
-  if (item.kind == Kind::maybe) return item.tensors[1];
+  if (item.kind == Kind::maybe) return item.tensors.back();
   return node.builder().integer(item.kind == Kind::none ? 0 : 1, DType::boolean);
 }
 
@@ -101,9 +101,9 @@ void optional_get_element(Node& node) {
   const Item& item = node.item(0);
   if (item.kind == Kind::none) invalid("its optional is empty");
   if (item.kind == Kind::maybe) {
-    node.builder().make(Op::check, {item.tensors[1]}, {{"message", "its optional is empty"}});
+    node.builder().make(Op::check, {item.tensors.back()}, {{"message", "its optional is empty"}});
   }
-  node.set_output(0, item.kind == Kind::maybe ? item.tensors[0] : item);
+  node.set_output(0, item.kind == Kind::maybe ? item.content() : item);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Fourier transforms and their windows.
 #include "import/onnx/operators/families.h"
+#include "ops/builders/indexing.h"
 #include "ops/builders/shape.h"
 #include "ops/builders/signal.h"
 #include "ops/fold.h"
@@ -11,17 +12,37 @@ Expr size_input(Node& node, std::size_t index) {
   return ops::read_sizes(node.builder(), node.scalar_input(index))[0];
 }
 
+/// Along the last axis but one.
+Value transform(Node& node, Value x) {
+  const bool inverse = node.flag("inverse");
+  const bool one_sided = node.flag("onesided");
+  const Expr natural = inverse && one_sided ? 2 * (x->dim(-2) - 1) : x->dim(-2);
+  return ops::dft(node.builder(), x, node.has_input(1) ? size_input(node, 1) : natural, inverse, one_sided);
+}
+
 Value dft_along(Node& node, std::int64_t axis) {
   Builder& b = node.builder();
   Value x = node.input(0);
   axis = ops::normalize_axis(axis, x->rank());
-  if (axis == x->rank() - 1)
-    invalid("its axis must not be the last, which holds the real and imaginary parts");
-  const bool inverse = node.flag("inverse");
-  const bool one_sided = node.flag("onesided");
-  const Expr natural = inverse && one_sided ? 2 * (x->dim(axis) - 1) : x->dim(axis);
-  const Expr length = node.has_input(1) ? size_input(node, 1) : natural;
-  return ops::move_axis(b, ops::dft(b, ops::move_axis(b, x, axis, -2), length, inverse, one_sided), -2, axis);
+  if (axis == x->rank() - 1) invalid("its axis must not be the last, which holds the real and imaginary parts");
+  return ops::move_axis(b, transform(node, ops::move_axis(b, x, axis, -2)), -2, axis);
+}
+
+/// Whatever the axis, the operand can be seen as [before, samples, after, parts].
+Value dft_along(Node& node, Value axis) {
+  Builder& b = node.builder();
+  Value x = node.input(0);
+  axis = ops::wrap_negative(b, axis, x->rank());
+  Value sizes = b.size_values(ops::dim_range(x->dims(), 0, x->rank() - 1));
+  Value axes = b.iota(x->rank() - 1);
+  Value is_chosen = b.map(Fn::equal, {axes, axis});
+  b.make(Op::check, {b.reshape(b.reduce(Fn::max, is_chosen, {0}), {})}, {{"message", "its axis is out of range"}});
+  const auto span = [&](Value mask) {
+    return ops::read_sizes(b, b.reduce(Fn::mul, b.select(mask, sizes, b.integer(1)), {0}))[0];
+  };
+  const Dims seen{span(b.map(Fn::less, {axes, axis})), span(is_chosen), span(b.map(Fn::less, {axis, axes})), x->dim(-1)};
+  Value y = b.swap_axes(transform(node, b.swap_axes(b.reshape(x, seen), 1, 2)), 1, 2);
+  return b.reshape(y, ops::joined(ops::read_sizes(b, b.select(is_chosen, b.size_value(y->dim(1)), sizes)), {y->dim(3)}));
 }
 
 Value dft_by_attribute(Node& node) { return dft_along(node, node.integer("axis", 1)); }
@@ -30,8 +51,7 @@ Value dft(Node& node) {
   if (!node.has_input(2)) return dft_along(node, -2);
   Value axis = node.scalar_input(2);
   const std::optional<Tensor> known = ops::known_tensor(axis);
-  if (!known) unsupported("its axis must be a constant");
-  return dft_along(node, known->get_int(0));
+  return known ? dft_along(node, known->get_int(0)) : dft_along(node, axis);
 }
 
 Value stft(Node& node) {

@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(random_graphs ${sources})
+target_compile_options(random_graphs PRIVATE -O0)
+target_link_libraries(random_graphs PRIVATE gk_cpu gk_emulator)
+add_test(NAME random_graphs_cpu COMMAND random_graphs cpu 0 400)
+add_test(NAME random_graphs_emulator COMMAND random_graphs emulator 0 8)
