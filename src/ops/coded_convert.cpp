@@ -90,7 +90,9 @@ Value encode_float(Builder& builder, Value x, DType type) {
   const DType word = code->dtype();
   const Value special =
       with(builder, Fn::add, builder.convert(builder.map(Fn::is_nan, {wide}), word), overflow);
-  const Value negative = builder.convert(with(builder, Fn::less, builder.bitcast(wide, word), 0), word);
+  // Without a sign bit, -0 is just 0.
+  const Value signed_part = is_signed(type) ? builder.bitcast(wide, word) : wide;
+  const Value negative = builder.convert(with(builder, Fn::less, signed_part, 0), word);
   const Value index =
       builder.add(builder.select(is_finite, code, special), with(builder, Fn::mul, negative, overflow + 2));
   const Value codes = builder.bitcast(table(builder, type, values), DType::u8);

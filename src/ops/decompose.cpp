@@ -188,7 +188,7 @@ Value conv_transpose(Builder& builder, Value value) {
     const Expr crop = attributes.dims("before")[i];
     before.push_back(max(reach - floor_div(crop, strides[i]), 0));
     starts.push_back(crop - (reach - before[i]) * strides[i]);
-    const Expr needed = ceil_div(starts[i] + value->dim(2 + i), strides[i]);
+    const Expr needed = max(ceil_div(starts[i] + value->dim(2 + i), strides[i]), 1);
     after.push_back(max(needed + reach - x->dim(2 + i) - before[i], 0));
   }
   ir::Attributes settings{{"strides", Ints(rank, 1)},

@@ -1,3 +1,6 @@
+import functools
+
+import onnx_checks
 import pytest
 
 import graphkiln
@@ -17,6 +20,12 @@ def require(target: str) -> str:
 def target(request) -> str:
     """The name of each target. The GPU's tests skip where there is none."""
     return require(request.param)
+
+
+@pytest.fixture
+def check(target):
+    """`onnx_checks.compare` on each target."""
+    return functools.partial(onnx_checks.compare, target)
 
 
 @pytest.fixture

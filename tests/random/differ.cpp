@@ -28,7 +28,9 @@ std::optional<Expected> run_reference(const ir::Module& module, const Tensors& i
   Expected expected;
   const auto observe = [&](const ir::Instruction& instruction, const Tensor& tensor) {
     // Padding for a maximum is infinite on purpose.
-    const bool computes = !instruction.inputs.empty() && !instruction.is(ir::Op::pad) && !ir::is_view(instruction.op);
+    const bool computes =
+        instruction.output_uses > 0 ||
+        (!instruction.inputs.empty() && !instruction.is(ir::Op::pad) && !ir::is_view(instruction.op));
     for (std::int64_t i = 0; computes && is_float(tensor.type()) && i < tensor.size(); ++i) {
       const double value = tensor.get(i);
       expected.largest = std::max(expected.largest, std::isnan(value) ? HUGE_VAL : std::abs(value));
@@ -45,12 +47,14 @@ std::optional<Expected> run_reference(const ir::Module& module, const Tensors& i
 
 std::optional<std::string> difference(const Tensor& got, const Tensor& want, double largest) {
   if (got.type() != want.type() || got.shape() != want.shape()) {
-    return format("is {} {{{}}}, not {} {{{}}}", got.type(), join(got.shape()), want.type(), join(want.shape()));
+    return format("is {} {{{}}}, not {} {{{}}}", got.type(), join(got.shape()), want.type(),
+                  join(want.shape()));
   }
   for (std::int64_t i = 0; i < want.size(); ++i) {
     const double allowed = 2e-3 * std::abs(want.get(i)) + 1e-4 + 2e-5 * largest;
-    const bool agrees = is_float(want.type()) ? got.get(i) == want.get(i) || std::abs(got.get(i) - want.get(i)) <= allowed
-                                              : got.get_int(i) == want.get_int(i);
+    const bool agrees = is_float(want.type())
+                            ? got.get(i) == want.get(i) || std::abs(got.get(i) - want.get(i)) <= allowed
+                            : got.get_int(i) == want.get_int(i);
     if (!agrees) return format("has {} at element {}, not {}", got.get(i), i, want.get(i));
   }
   return {};
@@ -71,7 +75,8 @@ Verdict compare(const Recipe& recipe, const Subject& subject) {
     const ir::Module module = build(recipe);
     std::unique_ptr<runtime::Executable> executable;
     for (std::uint64_t seed = 0; seed < input_sets && !verdict.fault; ++seed) {
-      const Tensors inputs = make_inputs(module, recipe[0].seed + seed);
+      const Tensors inputs = make_inputs(module, recipe[0].seed + seed).value_or(Tensors());
+      if (inputs.empty()) continue;
       when = format("at n, m = {}", join(inputs[0].shape()));
       const std::optional<Expected> expected = run_reference(module, inputs);
       if (!expected) continue;

@@ -16,7 +16,8 @@ struct Subject {
 };
 
 struct Verdict {
-  int runs = 0;  ///< How many sets of inputs were compared. Those for which the graph is not valid are left out.
+  int runs =
+      0;  ///< How many sets of inputs were compared. Those for which the graph is not valid are left out.
   std::optional<std::string> fault;
 };
 

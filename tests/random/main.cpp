@@ -1,4 +1,5 @@
-// random_graphs cpu|emulator FIRST_SEED COUNT: prints the smallest form of each graph that the target gets wrong.
+// random_graphs cpu|emulator FIRST_SEED COUNT: prints the smallest form of each graph that the target gets
+// wrong.
 #include <unistd.h>
 
 #include <csignal>

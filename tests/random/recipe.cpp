@@ -26,7 +26,8 @@ Recipe make_recipe(std::uint64_t seed) {
   for (std::int64_t i = 1; i < std::ssize(recipe); ++i) {
     // Chains fuse, and values with several readers make that hard.
     const std::size_t first = dice.one_in(4) ? dice.between(0, i - 1) : i - 1;
-    recipe[i] = {dice.next(), first, static_cast<std::size_t>(dice.between(std::max<std::int64_t>(i - 5, 0), i - 1))};
+    recipe[i] = {dice.next(), first,
+                 static_cast<std::size_t>(dice.between(std::max<std::int64_t>(i - 5, 0), i - 1))};
     is_used[first] = true;
   }
   for (std::size_t i = 0; i < recipe.size(); ++i) recipe[i].is_output = !is_used[i] || dice.one_in(10);
@@ -42,7 +43,8 @@ ir::Module build(const Recipe& recipe) {
     if (step.first == terms.size()) {
       terms.push_back(random_input(builder, dice));
     } else {
-      terms.push_back(step.is_skipped ? terms[step.first] : random_step(builder, dice, terms[step.first], terms[step.second]));
+      terms.push_back(step.is_skipped ? terms[step.first]
+                                      : random_step(builder, dice, terms[step.first], terms[step.second]));
     }
     if (!step.is_output) continue;
     ir::Value result = terms.back().value;
@@ -53,16 +55,19 @@ ir::Module build(const Recipe& recipe) {
   return module;
 }
 
-std::vector<Tensor> make_inputs(const ir::Module& module, std::uint64_t seed) {
+std::optional<std::vector<Tensor>> make_inputs(const ir::Module& module, std::uint64_t seed) {
   Dice dice(seed);
   Bindings sizes;
   for (const Expr symbol : size_symbols()) {
-    sizes.set(symbol, seed % 2 == 0 ? dice.pick({0, 1, 1, 2, 2, 3, 4}) : dice.pick({3, 4, 5, 7, 8, 9, 16, 19}));
+    sizes.set(symbol,
+              seed % 2 == 0 ? dice.pick({0, 1, 1, 2, 2, 3, 4}) : dice.pick({3, 4, 5, 7, 8, 9, 16, 19}));
   }
   std::vector<Tensor> inputs;
   for (const ir::Value parameter : module.parameters()) {
+    const Ints shape = sizes(parameter->dims());
+    if (std::any_of(shape.begin(), shape.end(), [](std::int64_t size) { return size < 0; })) return {};
     const bool is_whole = parameter->origin.starts_with(whole_prefix);
-    inputs.push_back(random_tensor(dice, parameter->dtype(), sizes(parameter->dims()), is_whole));
+    inputs.push_back(random_tensor(dice, parameter->dtype(), shape, is_whole));
   }
   return inputs;
 }

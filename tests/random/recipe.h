@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ir/module.h"
@@ -42,7 +43,8 @@ Recipe make_recipe(std::uint64_t seed);
 /// Rounding may change the results a little but never a lot: only exact values reach a comparison or a cast.
 ir::Module build(const Recipe& recipe);
 
-/// Inputs for a module from `build`. Odd and even seeds differ in how large the symbols are.
-std::vector<Tensor> make_inputs(const ir::Module& module, std::uint64_t seed);
+/// Inputs for a module from `build`. Odd and even seeds differ in how large the symbols are. There are none
+/// if that makes a size negative.
+std::optional<std::vector<Tensor>> make_inputs(const ir::Module& module, std::uint64_t seed);
 
 }  // namespace gk::random_graphs

@@ -53,7 +53,8 @@ class Steps {
                                 : dice.pick({Fn::neg, Fn::abs, Fn::relu});
       return {b.map(fn, {x.value}), x.bits};
     }
-    const Fn fn = dice.pick({Fn::tanh, Fn::sigmoid, Fn::erf, Fn::gelu, Fn::gelu_tanh, Fn::silu, Fn::atan, Fn::sqrt, Fn::rsqrt, Fn::log, Fn::exp, Fn::sin});
+    const Fn fn = dice.pick({Fn::tanh, Fn::sigmoid, Fn::erf, Fn::gelu, Fn::gelu_tanh, Fn::silu, Fn::atan,
+                             Fn::sqrt, Fn::rsqrt, Fn::log, Fn::exp, Fn::sin});
     Value operand = x.value;
     if (fn == Fn::sqrt || fn == Fn::rsqrt || fn == Fn::log) operand = at_least_one(operand);
     if (fn == Fn::exp || fn == Fn::sin) operand = ops::clip(b, operand, -3, 2);
@@ -65,7 +66,8 @@ class Steps {
     if (dice.one_in(2)) std::swap(x, y);
     const DType type = x.value->dtype();
     const int bits = std::max(x.bits, y.bits);
-    if (type == DType::boolean) return {b.map(dice.pick({Fn::bit_and, Fn::bit_or, Fn::bit_xor}), {x.value, y.value}), 1};
+    if (type == DType::boolean)
+      return {b.map(dice.pick({Fn::bit_and, Fn::bit_or, Fn::bit_xor}), {x.value, y.value}), 1};
     if (dice.one_in(6)) {
       if (is_float(type)) return {b.div(x.value, at_least_one(y.value)), inexact};
       return {b.map(dice.pick({Fn::div, Fn::rem, Fn::bit_xor, Fn::bit_and}), {x.value, y.value}), bits};
@@ -84,8 +86,9 @@ class Steps {
 
   Term convert(Term x) {
     if (!is_exact(x)) return x;
-    const DType type = dice.pick({DType::f32, DType::f32, DType::f32, DType::f64, DType::f16, DType::i32, DType::i64, DType::i8,
-                                  DType::u8, DType::boolean, DType::f8e4m3fn, DType::i4});
+    const DType type =
+        dice.pick({DType::f32, DType::f32, DType::f32, DType::f64, DType::f16, DType::i32, DType::i64,
+                   DType::i8, DType::u8, DType::boolean, DType::f8e4m3fn, DType::i4});
     Value result = b.convert(x.value, type);
     return {is_half(type) || is_coded(type) ? b.convert(result, DType::f32) : result, std::max(x.bits, 8)};
   }
@@ -93,7 +96,8 @@ class Steps {
   Term add_position(Term x) {
     const std::int64_t along = axis(x);
     const Expr length = x.value->dim(along);
-    Value position = dice.one_in(3) ? b.size_value(length) : ops::along_axis(b, b.iota(length), along, x.value->rank());
+    Value position =
+        dice.one_in(3) ? b.size_value(length) : ops::along_axis(b, b.iota(length), along, x.value->rank());
     x = number(x);
     return {b.add(x.value, b.convert(position, x.value->dtype())), std::max(x.bits, 16) + 1};
   }
@@ -158,7 +162,8 @@ class Steps {
   Term gather(Term x) {
     const std::int64_t along = axis(x);
     Dims dims;
-    for (std::int64_t rank = dice.between(x.value->rank() > 1 ? 0 : 1, 2); rank > 0; --rank) dims.push_back(size());
+    for (std::int64_t rank = dice.between(x.value->rank() > 1 ? 0 : 1, 2); rank > 0; --rank)
+      dims.push_back(size());
     return {b.gather(x.value, indices(dims, x.value->dim(along)), along), x.bits};
   }
 
@@ -168,7 +173,8 @@ class Steps {
     dims[0] = size();
     const Term updates = leaf(dims, x.value->dtype());
     Value rows = indices({dims[0]}, x.value->dim(0));
-    return {b.make(Op::scatter, {x.value, rows, updates.value}, {{"combine", dice.pick({Fn::add, Fn::max, Fn::min})}}),
+    return {b.make(Op::scatter, {x.value, rows, updates.value},
+                   {{"combine", dice.pick({Fn::add, Fn::max, Fn::min})}}),
             std::max(x.bits, updates.bits) + 7};
   }
 
@@ -187,14 +193,16 @@ class Steps {
   }
 
   Term scan(Term x) {
-    return {b.make(Op::scan, {number(x).value}, {{"fn", dice.pick({Fn::add, Fn::max})}, {"axis", axis(x)}}), x.bits + 16};
+    return {b.make(Op::scan, {number(x).value}, {{"fn", dice.pick({Fn::add, Fn::max})}, {"axis", axis(x)}}),
+            x.bits + 16};
   }
 
   Term top_k(Term x) {
     if (!is_exact(x)) return x;
     const std::int64_t along = axis(x);
     const Expr k = min(x.value->dim(along), dice.between(1, 3));
-    return {b.make(Op::topk, {number(x).value}, {{"axis", along}, {"k", k}, {"largest", dice.one_in(2)}}), 16};
+    return {b.make(Op::topk, {number(x).value}, {{"axis", along}, {"k", k}, {"largest", dice.one_in(2)}}),
+            16};
   }
 
   Term compress(Term x) {
@@ -203,7 +211,8 @@ class Steps {
   }
 
   Term loop(Term x) {
-    const ops::Step step = [](ops::Builder& inner, Value number, const Values& state, const Values& captured) {
+    const ops::Step step = [](ops::Builder& inner, Value number, const Values& state,
+                              const Values& captured) {
       Value next = inner.add(inner.map(Fn::tanh, {state[0]}), inner.gather(captured[0], number, 0));
       return Values{next, inner.map(Fn::neg, {next})};
     };
@@ -220,7 +229,10 @@ class Steps {
     if (dice.one_in(5)) return {b.matmul(a, b.swap_axes(real(partner({a, x.bits}, false)), -1, -2)), inexact};
     const Term w = leaf(dims, DType::f32);
     const bool in_half = is_exact(x) && dice.one_in(2);
-    if (dice.one_in(4)) return {product(Op::matmul, {b.swap_axes(batched_like(w.value, a), -1, -2), b.swap_axes(a, -1, -2)}, {}, in_half), inexact};
+    if (dice.one_in(4))
+      return {product(Op::matmul, {b.swap_axes(batched_like(w.value, a), -1, -2), b.swap_axes(a, -1, -2)}, {},
+                      in_half),
+              inexact};
     return {product(Op::matmul, {a, w.value}, {}, in_half), x.bits + w.bits + 16};
   }
 
@@ -234,8 +246,14 @@ class Steps {
     const bool transposed = dice.one_in(4);
     const Dims lead = transposed ? Dims{*channels, filters} : Dims{filters * groups, *channels / groups};
     Value weights = leaf(ops::joined(lead, window.sizes), DType::f32).value;
-    const ir::Attributes attributes{{"strides", window.strides}, {"dilations", window.dilations}, {"before", window.before}, {"after", window.after}, {"groups", groups}};
-    return {product(transposed ? Op::conv_transpose : Op::conv, {image, weights}, attributes, is_exact(x) && dice.one_in(2)), inexact};
+    const ir::Attributes attributes{{"strides", window.strides},
+                                    {"dilations", window.dilations},
+                                    {"before", window.before},
+                                    {"after", window.after},
+                                    {"groups", groups}};
+    return {product(transposed ? Op::conv_transpose : Op::conv, {image, weights}, attributes,
+                    is_exact(x) && dice.one_in(2)),
+            inexact};
   }
 
   Term pool(Term x) {
@@ -264,7 +282,9 @@ class Steps {
     operands.push_back(leaf({q->dim(0), heads, keys, dice.one_in(3) ? size() : q->dim(3)}, DType::f32).value);
     const Dims scores{q->dim(0), q->dim(1), q->dim(2), keys};
     if (dice.one_in(2)) operands.push_back(b.broadcast(leaf(some_of(scores), DType::f32).value, scores));
-    return {b.make(Op::attention, operands, {{"scale", 0.125}, {"causal", dice.one_in(2)}, {"zero_masked", dice.one_in(2)}}), inexact};
+    return {b.make(Op::attention, operands,
+                   {{"scale", 0.125}, {"causal", dice.one_in(2)}, {"zero_masked", dice.one_in(2)}}),
+            inexact};
   }
 
  private:
@@ -284,7 +304,8 @@ class Steps {
   }
 
   Value batched_like(Value matrix, Value like) {
-    return b.broadcast(matrix, ops::joined(ops::dim_range(like->dims(), 0, like->rank() - 2), {matrix->dim(-2), matrix->dim(-1)}));
+    return b.broadcast(matrix, ops::joined(ops::dim_range(like->dims(), 0, like->rank() - 2),
+                                           {matrix->dim(-2), matrix->dim(-1)}));
   }
 
   Dims some_of(Dims dims) {
@@ -297,7 +318,8 @@ class Steps {
     const Dims& dims = x.value->dims();
     const DType type = x.value->dtype();
     if (type == other.value->dtype() || (is_exact(other) && is_float(type))) {
-      if (other.value->elements() == x.value->elements()) return {b.convert(b.reshape(other.value, dims), type), other.bits};
+      if (other.value->elements() == x.value->elements())
+        return {b.convert(b.reshape(other.value, dims), type), other.bits};
       const auto stretches = [](Expr from, Expr to) { return from == 1 || from == to; };
       const Dims& from = other.value->dims();
       if (std::equal(from.begin(), from.end(), dims.begin(), dims.end(), stretches)) {
@@ -343,18 +365,20 @@ struct Choice {
 };
 
 constexpr Choice choices[] = {
-    {&Steps::unary, 8},     {&Steps::binary, 14},   {&Steps::select, 3},    {&Steps::convert, 3}, {&Steps::add_position, 2},
-    {&Steps::reshape, 10},  {&Steps::transpose, 8}, {&Steps::broadcast, 3}, {&Steps::slice, 6},   {&Steps::pad, 4},
-    {&Steps::concat, 6},    {&Steps::gather, 4},    {&Steps::scatter, 1},   {&Steps::reduce, 8},  {&Steps::scan, 1},
-    {&Steps::top_k, 1},     {&Steps::compress, 1},  {&Steps::loop, 1},      {&Steps::matmul, 7},  {&Steps::conv, 5},
-    {&Steps::pool, 2},      {&Steps::softmax, 2},   {&Steps::norm, 3},      {&Steps::attention, 2},
+    {&Steps::unary, 8},        {&Steps::binary, 14},  {&Steps::select, 3},    {&Steps::convert, 3},
+    {&Steps::add_position, 2}, {&Steps::reshape, 10}, {&Steps::transpose, 8}, {&Steps::broadcast, 3},
+    {&Steps::slice, 6},        {&Steps::pad, 4},      {&Steps::concat, 6},    {&Steps::gather, 4},
+    {&Steps::scatter, 1},      {&Steps::reduce, 8},   {&Steps::scan, 1},      {&Steps::top_k, 1},
+    {&Steps::compress, 1},     {&Steps::loop, 1},     {&Steps::matmul, 7},    {&Steps::conv, 5},
+    {&Steps::pool, 2},         {&Steps::softmax, 2},  {&Steps::norm, 3},      {&Steps::attention, 2},
 };
 
 const Choice& choose(Dice& dice) {
   int total = 0;
   for (const Choice& choice : choices) total += choice.weight;
   std::int64_t left = dice.between(0, total - 1);
-  return *std::find_if(std::begin(choices), std::end(choices), [&](const Choice& choice) { return (left -= choice.weight) < 0; });
+  return *std::find_if(std::begin(choices), std::end(choices),
+                       [&](const Choice& choice) { return (left -= choice.weight) < 0; });
 }
 
 /// Whether what a step added is small, and its inputs have only the symbols that `make_inputs` binds.
@@ -376,7 +400,8 @@ Tensor random_tensor(Dice& dice, DType type, const Ints& shape, bool is_whole) {
   Tensor tensor(type, shape);
   for (std::int64_t i = 0; i < tensor.size(); ++i) {
     if (is_whole) {
-      tensor.set_int(i, type == DType::boolean ? dice.between(0, 1) : dice.between(is_signed(type) ? -3 : 0, 3));
+      tensor.set_int(i,
+                     type == DType::boolean ? dice.between(0, 1) : dice.between(is_signed(type) ? -3 : 0, 3));
     } else {
       tensor.set(i, static_cast<double>(dice.between(-100'000, 100'000)) / 100'000);
     }
@@ -401,14 +426,17 @@ Term random_step(ops::Builder& builder, Dice& dice, Term x, Term other) {
   // Parameters cannot be taken back, so the step is tried on stand-ins first.
   ir::Module trial;
   ops::Builder trial_builder(trial);
-  const auto stand_in = [&](Term term) { return Term{trial_builder.param("operand", term.value->type), term.bits}; };
+  const auto stand_in = [&](Term term) {
+    return Term{trial_builder.param("operand", term.value->type), term.bits};
+  };
   const Term trial_x = stand_in(x);
   Dice trial_dice = dice;
   Steps trial_steps(trial_builder, trial_dice, stand_in(other));
   const int first_id = trial.id_limit();
   try {
     const Value result = (trial_steps.*step)(trial_x).value;
-    if (result->rank() == 0 || result->rank() > max_rank || !is_reasonable(trial, first_id, builder.module())) return x;
+    if (result->rank() == 0 || result->rank() > max_rank || !is_reasonable(trial, first_id, builder.module()))
+      return x;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid_model) throw;
     return x;

@@ -106,7 +106,8 @@ std::string to_string(const Form& form) {
   if (form.slots.empty()) return form.kind == Kind::none ? "an empty optional" : "an empty sequence";
   std::vector<std::size_t> ranks;
   for (const Slot& slot : form.slots) ranks.push_back(slot.dims.size());
-  return format("{} of {} and rank {}", is_sequence(form.kind) ? "a sequence" : "a tensor", form.slots[0].dtype, join(ranks));
+  return format("{} of {} and rank {}", is_sequence(form.kind) ? "a sequence" : "a tensor",
+                form.slots[0].dtype, join(ranks));
 }
 
 std::vector<ir::Type> carrier_types(const Form& form, Dims& symbols) {
@@ -128,7 +129,8 @@ Values to_carriers(Builder& b, const Item& item, const Form& form) {
   const bool is_maybe = item.kind == Kind::maybe;
   Values carriers = content_carriers(b, is_maybe ? item.content() : item, form);
   if (form.may_be_empty) {
-    carriers.push_back(is_maybe ? item.tensors.back() : b.integer(item.kind == Kind::none ? 0 : 1, DType::boolean));
+    carriers.push_back(is_maybe ? item.tensors.back()
+                                : b.integer(item.kind == Kind::none ? 0 : 1, DType::boolean));
   }
   return carriers;
 }
@@ -145,7 +147,8 @@ Items from_carriers(const std::vector<Form>& forms, const Values& carriers) {
   Items items;
   auto next = carriers.begin();
   for (const Form& form : forms) {
-    const auto end = next + std::ssize(form.slots) + (form.kind == Kind::stacked ? 1 : 0) + (form.may_be_empty ? 1 : 0);
+    const auto end =
+        next + std::ssize(form.slots) + (form.kind == Kind::stacked ? 1 : 0) + (form.may_be_empty ? 1 : 0);
     Item& item = items.emplace_back(form.kind, Values(next, end));
     next = end;
     if (form.may_be_empty) item.held = std::exchange(item.kind, Kind::maybe);

@@ -17,7 +17,7 @@ struct Form {
   };
 
   Item::Kind kind = Item::Kind::none;  ///< Never `maybe`.
-  std::vector<Slot> slots;  ///< One for each element of a sequence. A stacked one has one for all.
+  std::vector<Slot> slots;             ///< One for each element of a sequence. A stacked one has one for all.
   bool may_be_empty = false;
   bool operator==(const Form&) const = default;
 };

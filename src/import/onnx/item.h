@@ -18,7 +18,8 @@ struct Item {
     /// A sequence whose length is known only at run time: its elements [length, dims...], padded to one
     /// shape, and their true int64 shapes [length, rank].
     stacked,
-    /// An optional that may be empty: the tensors of its content or of a stand-in, then a bool that says which.
+    /// An optional that may be empty: the tensors of its content or of a stand-in, then a bool that says
+    /// which.
     maybe,
   };
 
@@ -34,7 +35,7 @@ struct Item {
   Kind kind = Kind::none;
   ir::Values tensors;        ///< Every value of the IR that it is made of.
   std::vector<bool> ragged;  ///< Of a stacked sequence: the axes on which an element may be padded.
-  Kind held = Kind::none;  ///< The kind of the content of a `maybe`.
+  Kind held = Kind::none;    ///< The kind of the content of a `maybe`.
 };
 
 using Items = std::vector<Item>;

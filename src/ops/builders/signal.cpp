@@ -75,10 +75,11 @@ Value dft(Builder& b, Value x, Expr length, bool inverse, bool one_sided) {
   b.require_at_most(x->dim(-1), 2, "the number of parts of a complex number");
   const Dims lead = dim_range(x->dims(), 0, x->rank() - 2);
   const Expr half = floor_div(length, 2) + 1;
-  // Bins that should cancel to 0 only do so in fp64. That is cheap for a short transform, and needed for one of
-  // unknown length, whose sums may be very long.
+  // Bins that should cancel to 0 only do so in fp64. That is cheap for a short transform, and needed for one
+  // of unknown length, whose sums may be very long.
   const bool is_precise = length.constant().value_or(0) <= max_precise_length;
-  Value y = b.reshape(is_precise ? b.convert(x, DType::f64) : widen(b, x), {product(lead), x->dim(-2), x->dim(-1)});
+  Value y =
+      b.reshape(is_precise ? b.convert(x, DType::f64) : widen(b, x), {product(lead), x->dim(-2), x->dim(-1)});
   y = b.slice(y, 1, 0, min(y->dim(1), inverse && one_sided ? half : length));
   if (inverse) {
     y = transform(b, one_sided ? with_mirror_images(b, y, length) : y, length, length, 1);

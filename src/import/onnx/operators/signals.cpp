@@ -24,7 +24,8 @@ Value dft_along(Node& node, std::int64_t axis) {
   Builder& b = node.builder();
   Value x = node.input(0);
   axis = ops::normalize_axis(axis, x->rank());
-  if (axis == x->rank() - 1) invalid("its axis must not be the last, which holds the real and imaginary parts");
+  if (axis == x->rank() - 1)
+    invalid("its axis must not be the last, which holds the real and imaginary parts");
   return ops::move_axis(b, transform(node, ops::move_axis(b, x, axis, -2)), -2, axis);
 }
 
@@ -36,13 +37,16 @@ Value dft_along(Node& node, Value axis) {
   Value sizes = b.size_values(ops::dim_range(x->dims(), 0, x->rank() - 1));
   Value axes = b.iota(x->rank() - 1);
   Value is_chosen = b.map(Fn::equal, {axes, axis});
-  b.make(Op::check, {b.reshape(b.reduce(Fn::max, is_chosen, {0}), {})}, {{"message", "its axis is out of range"}});
+  b.make(Op::check, {b.reshape(b.reduce(Fn::max, is_chosen, {0}), {})},
+         {{"message", "its axis is out of range"}});
   const auto span = [&](Value mask) {
     return ops::read_sizes(b, b.reduce(Fn::mul, b.select(mask, sizes, b.integer(1)), {0}))[0];
   };
-  const Dims seen{span(b.map(Fn::less, {axes, axis})), span(is_chosen), span(b.map(Fn::less, {axis, axes})), x->dim(-1)};
+  const Dims seen{span(b.map(Fn::less, {axes, axis})), span(is_chosen), span(b.map(Fn::less, {axis, axes})),
+                  x->dim(-1)};
   Value y = b.swap_axes(transform(node, b.swap_axes(b.reshape(x, seen), 1, 2)), 1, 2);
-  return b.reshape(y, ops::joined(ops::read_sizes(b, b.select(is_chosen, b.size_value(y->dim(1)), sizes)), {y->dim(3)}));
+  return b.reshape(
+      y, ops::joined(ops::read_sizes(b, b.select(is_chosen, b.size_value(y->dim(1)), sizes)), {y->dim(3)}));
 }
 
 Value dft_by_attribute(Node& node) { return dft_along(node, node.integer("axis", 1)); }

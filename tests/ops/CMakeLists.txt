@@ -1,0 +1,1 @@
+gk_test(ops LINKS gk_ops)

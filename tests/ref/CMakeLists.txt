@@ -1,0 +1,1 @@
+gk_test(ref LINKS gk_ops)
