@@ -102,6 +102,7 @@ def test_resize(check, mode, coordinates):
     [
         (7, 'y = Upsample<mode = "linear", scales = [1.0, 1.0, 2.0, 1.5]>(x)'),
         (7, "y = LogSoftmax<axis = 2>(x)"),
+        (8, "y = ImageScaler<scale = 0.5, bias = [1.0, 2.0, 3.0, 4.0]>(x)"),
         (9, "y = Slice<starts = [1, -4], ends = [100, -1], axes = [2, 3]>(x)"),
         (9, "y, z = TopK<k = 2, axis = 1>(x)"),
         (10, "s = Constant<value = float[4] {1, 1, 0.6, 1.7}>() y = Resize(x, s)"),

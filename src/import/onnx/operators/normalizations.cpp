@@ -100,6 +100,16 @@ Value local_response_norm(Node& node) {
                                   node.real("alpha", 1e-4), node.real("beta", 0.75), node.real("bias", 1));
 }
 
+/// An experimental operator of ONNX's first years, which old image models start with.
+Value image_scaler(Node& node) {
+  Builder& b = node.builder();
+  Value x = ops::scaled(b, node.input(0, 4), node.real("scale", 1));
+  const std::vector<double> bias = node.reals("bias");
+  if (bias.empty()) return x;
+  return ops::map_onto(b, Fn::add, x,
+                       b.constant(Tensor::of_doubles(DType::f32, {std::ssize(bias), 1, 1}, bias)));
+}
+
 constexpr double microsoft_epsilon = 1e-12;
 
 /// input + skip + bias, which is also output 3.
@@ -163,6 +173,7 @@ void add_normalizations(Registry& registry) {
   registry.add(standard_domain, {
                                     {"BatchNormalization", batch_norm},
                                     {"GroupNormalization", group_norm},
+                                    {"ImageScaler", image_scaler},
                                     {"InstanceNormalization", instance_norm},
                                     {"LRN", local_response_norm},
                                     {"LayerNormalization", layer_norm},

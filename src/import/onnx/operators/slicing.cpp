@@ -147,6 +147,7 @@ Value reverse_sequence(Node& node) {
 void add_slicing(Registry& registry) {
   registry.add(standard_domain, {
                                     {"CenterCropPad", center_crop_pad},
+                                    {"DynamicSlice", slice},
                                     {"Pad", pad_by_attributes},
                                     {"Pad", pad, 11},
                                     {"ReverseSequence", reverse_sequence},
