@@ -41,11 +41,32 @@ ir::Module build(Model& model, const ImportOptions& options, const Symbols& symb
   return module;
 }
 
+bool builds_unpinned(Model& model) {
+  try {
+    build(model, {}, {});
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Blames the caller's dimensions, and not the model, if it builds without them.
+ir::Module first_build(Model& model, const ImportOptions& options) {
+  try {
+    return build(model, options, {});
+  } catch (const Error& error) {
+    const bool is_pinned = !options.input_dims.empty() || !options.dim_params.empty() || options.batch > 0 ||
+                           options.default_dim > 0;
+    if (error.kind() != ErrorKind::invalid_model || !is_pinned || !builds_unpinned(model)) throw;
+    fail(ErrorKind::invalid_input, "it cannot run at the dimensions that were given: {}", error.what());
+  }
+}
+
 ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors,
                         const ImportOptions& options) {
   Model model(parse_model(bytes), std::move(tensors));
   if (model.graph().outputs.empty()) invalid("its graph has no outputs");
-  ir::Module module = build(model, options, {});
+  ir::Module module = first_build(model, options);
   const Symbols refined = refine_symbols(module, options);
   if (refined.empty()) return module;
   module = {};  // Two would double the peak of memory.

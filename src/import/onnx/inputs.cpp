@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "import/onnx/node.h"
 #include "import/onnx/tensor_loader.h"
@@ -160,6 +161,19 @@ class Declarer {
     }
   }
 
+  void check_dimension_name(const std::string& name) const {
+    std::set<std::string> names;
+    for (const Input& input : inputs_) {
+      for (const Dimension& dimension : input.shape) {
+        if (!dimension.name.empty()) names.insert(quote(dimension.name));
+      }
+    }
+    if (names.contains(quote(name))) return;
+    fail(ErrorKind::invalid_input,
+         "a size was given for the dimension {}, but no input has it. The named dimensions are: {}",
+         quote(name), names.empty() ? "none" : join(names));
+  }
+
   void check_options() const {
     for (const auto* table : {&options_.input_dims, &options_.input_hints}) {
       for (const auto& entry : *table) {
@@ -174,6 +188,7 @@ class Declarer {
       }
     }
     for (const auto& [name, size] : options_.dim_params) {
+      check_dimension_name(name);
       if (size < 0)
         fail(ErrorKind::invalid_input, "the size {} given for dimension {} is negative", size, quote(name));
     }

@@ -153,6 +153,15 @@ TEST(OnnxImport, PinsMustFitAnInput) {
               testing::ThrowsMessage<Error>(HasSubstr("Its inputs are: \"x\"")));
   EXPECT_THAT([&] { model.import("x", {.input_dims = {{"x", {1, 2}}}}); },
               testing::ThrowsMessage<Error>(HasSubstr("rank 1")));
+  EXPECT_THAT([&] { model.import("x", {.dim_params = {{"m", 1}}}); },
+              testing::ThrowsMessage<Error>(HasSubstr("The named dimensions are: \"n\"")));
+}
+
+TEST(OnnxImport, PinsAtWhichTheGraphIsIllegalAreTheCallersFault) {
+  Writer model;
+  model.input("x", {"n"}).input("w", {"3"}).node("y", "Add", {"x", "w"});
+  EXPECT_THAT([&] { model.import("y", {.dim_params = {{"n", 2}}}); },
+              testing::Throws<Error>(testing::Property(&Error::kind, ErrorKind::invalid_input)));
 }
 
 TEST(OnnxImport, ALongChainInReverseOrderNeedsNoRecursion) {

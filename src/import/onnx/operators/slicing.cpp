@@ -35,18 +35,19 @@ Value slice_by_data(Node& node, std::optional<Ints> axes) {
   const auto list = [&](std::size_t index) {
     return b.convert(ops::ravel(b, node.input(index)), DType::i64);
   };
-  const std::int64_t count = list_length(node.input(1));
+  const Expr count = axes && !axes->empty() ? Expr(std::ssize(*axes)) : node.input(1)->elements();
   Value starts = list(1);
   Value ends = list(2);
   Value steps = node.has_input(4) ? list(4) : b.full({count}, DType::i64, 1);
-  if (!axes) {
+  if (!axes || !count.is_constant()) {
     // Every axis is sliced, and those that are not listed from end to end.
-    starts = spread_over_axes(b, starts, list(3), b.full({x->rank()}, DType::i64, 0));
-    ends = spread_over_axes(b, ends, list(3), b.size_values(x->dims()));
-    steps = spread_over_axes(b, steps, list(3), b.full({x->rank()}, DType::i64, 1));
+    Value listed = axes ? b.iota(count) : list(3);
+    starts = spread_over_axes(b, starts, listed, b.full({x->rank()}, DType::i64, 0));
+    ends = spread_over_axes(b, ends, listed, b.size_values(x->dims()));
+    steps = spread_over_axes(b, steps, listed, b.full({x->rank()}, DType::i64, 1));
     axes = ops::axis_range(0, x->rank());
   } else if (axes->empty()) {
-    axes = ops::axis_range(0, count);
+    axes = ops::axis_range(0, list_length(starts));
   }
   std::int64_t entry = 0;
   for (const std::int64_t axis : ops::normalize_axes(*axes, x->rank())) {
