@@ -11,8 +11,8 @@
 namespace gk::gpu::matmul {
 namespace {
 
-constexpr std::array<TileShape, 6> kShapes = {
-    {{64, 64}, {64, 128}, {64, 160}, {128, 96}, {128, 128}, {128, 192}}};
+constexpr std::array<TileShape, 8> kShapes = {
+    {{64, 64}, {64, 96}, {64, 128}, {64, 160}, {64, 192}, {128, 96}, {128, 128}, {128, 192}}};
 
 /// The system keeps this much shared memory for each block.
 constexpr std::int64_t kReservedBytes = 1024;
@@ -33,23 +33,24 @@ constexpr std::array<ClusterKind, 7> kClusters = {{{false, 1, 1},
 
 // Times in microseconds on an H100, fitted to a sweep over the layers of convolutional networks and
 // transformers. Those for a tile are for 128 by 128.
-constexpr double kLaunch = 1.23;
-constexpr double kBlockProduct = 0.275;
-constexpr double kBlockCopy = 0.226;
+constexpr double kLaunch = 1.32;
+constexpr double kBlockProduct = 0.288;
+constexpr double kBlockCopy = 0.12;
 constexpr double kCacheLatency = 0.31;
-constexpr double kMemoryLatency = 0.87;
-constexpr double kBytesPerMicrosecond = 3e6;
-// With the whole chip busy, power sets the pace.
-constexpr double kBlockProductAtFullLoad = 0.19;
-constexpr double kBlockCopyAtFullLoad = 0.24;
-constexpr double kEpilogue = 1.0;
-constexpr double kCostlyFunction = 1.7;
-constexpr double kResidual = 0.38;
-constexpr double kLateResidual = 1.7;  ///< If the sums leave no registers to load it into early.
-constexpr double kPairing = 0.12;
-constexpr double kSplitLatency = 0.16;
-constexpr double kSplitTile = 2.1;
-constexpr double kCrowdedSplit = 0.49;
+constexpr double kMemoryLatency = 0.77;
+constexpr double kBytesPerMicrosecond = 5.5e6;  ///< Some of them come from the cache.
+// With the whole chip busy, the cache and the power limit set the pace. A narrow tile reads A more often.
+constexpr double kBlockProductAtFullLoad = 0.049;
+constexpr double kBlockCopyAtFullLoad = 0.333;
+constexpr double kBlockReadAtFullLoad = 0.078;
+constexpr double kEpilogue = 1.7;
+constexpr double kCostlyFunction = 1.23;
+constexpr double kLateResidual = 3.2;  ///< If the sums leave no registers to load it into early.
+constexpr double kPairing = 0.29;
+constexpr double kSplitLatency = 0.14;
+constexpr double kSplitTile = 1.9;
+constexpr double kCrowdedSplit = 0.47;
+constexpr double kStreamedBytesPerBlock = 1.5e5;  ///< In a microsecond, while the others have finished.
 
 /// About the largest, and more where several are close, as limits do not overlap perfectly.
 double soft_max(std::initializer_list<double> times) {
@@ -70,29 +71,32 @@ std::int64_t inbox_bytes(const Schedule& s, int parts) {
 /// so this is for short work only.
 bool may_leave_room(const Schedule& s, const Workload& work, std::int64_t tiles, std::int64_t units) {
   constexpr std::int64_t kShortWorkBytes = 256 << 10;
-  const bool fits = s.consumers == Consumers::one
-                        ? s.shape.sums_per_thread() <= device::kMostSumsWithoutTrading
-                        : s.shape.is_small() && tiles <= 2 * units;
+  const bool fits =
+      s.consumers == Consumers::one ? !s.shape.is_large() : s.shape.is_small() && tiles <= 2 * units;
   const std::int64_t copied =
       divide_up(work.blocks, s.splits) * (s.tile_rows() + s.shape.columns) * device::kBlockRowBytes;
   return fits && (copied <= kShortWorkBytes || tiles > units || work.streams_weights());
 }
 
-/// Fills in the rest of a schedule. Returns false if it cannot run, or is plainly useless.
+/// False if it cannot run, or is plainly useless.
+bool is_worth_trying(const Schedule& s, const Workload& work, std::int64_t tiles, std::int64_t units) {
+  if (s.consumers != Consumers::one && work.streams_weights()) return false;
+  if (s.consumers == Consumers::alternating && (tiles <= units || s.splits > 1)) return false;
+  if (s.consumers == Consumers::stacked && work.m <= s.shape.rows) return false;
+  if (s.paired)
+    return work.may_pair && s.consumers != Consumers::one && work.m > 64 && 3 * tiles >= 2 * units;
+  const std::int64_t most_split_tiles = work.streams_weights() ? 2 * units : units + units / 2;
+  return s.splits == 1 || (!s.shape.is_large() && s.splits <= work.blocks && tiles <= most_split_tiles);
+}
+
+/// Fills in the rest of a schedule, or returns false.
 bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture) {
   const std::int64_t units = architecture.multiprocessors;
   s.down = divide_up(work.m, s.tile_rows());
   s.across = divide_up(work.n, s.shape.columns / work.parts * (s.paired ? 2 : 1));
   const std::int64_t items = work.batches * s.down * s.across;
   const std::int64_t tiles = items * s.cluster_size();
-  if (s.consumers == Consumers::alternating && (tiles <= units || s.splits > 1)) return false;
-  if (s.consumers == Consumers::stacked && work.m <= s.shape.rows) return false;
-  if (s.paired && (s.consumers == Consumers::one || !work.may_pair || work.m <= 64 || 3 * tiles < 2 * units))
-    return false;
-  if (s.splits > 1 && (s.shape.sums_per_thread() > device::kMostSumsToSplit || s.splits > work.blocks ||
-                       2 * tiles > 3 * units)) {
-    return false;
-  }
+  if (!is_worth_trying(s, work, tiles, units)) return false;
 
   const bool one = s.consumers == Consumers::one;
   const bool leaves_room = may_leave_room(s, work, tiles, units);
@@ -116,25 +120,35 @@ bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture
   return s.stages >= 2;
 }
 
-double epilogue_time(const Schedule& s, const Workload& work) {
-  const double size = s.shape.sums_per_thread() / 128.0;
-  double time = kEpilogue * size;
-  if (work.has_costly_function) time += kCostlyFunction * size / work.parts;
-  if (work.loads_residual) time += kResidual * size + (size > 1 ? kLateResidual : 0);
-  return time / s.splits;
+double tile_count(const Schedule& s, const Workload& work) {
+  return static_cast<double>(work.batches * s.down * s.across * s.cluster_size());
 }
 
-double estimate(const Schedule& s, const Workload& work, double units, double usable) {
-  const auto tiles = static_cast<double>(work.batches * s.down * s.across * s.cluster_size());
+double area(const Schedule& s) { return s.tile_rows() * s.shape.columns / (128.0 * 128); }
+
+double epilogue_time(const Schedule& s, const Workload& work) {
+  const double size = s.shape.sums_per_thread() / 128.0;
+  const double arithmetic = kEpilogue + (work.has_costly_function ? kCostlyFunction / work.parts : 0);
+  return size * arithmetic / s.splits + (work.loads_residual && size > 1 ? kLateResidual : 0);
+}
+
+/// Memory is the limit whatever the schedule, until too few blocks are left to keep it busy.
+double streaming_time(const Schedule& s, const Workload& work, double usable_units) {
+  const double rounds = std::ceil(tile_count(s, work) / (usable_units * (s.shape.is_large() ? 1 : 2)));
+  const auto tile_bytes =
+      static_cast<double>(divide_up(work.blocks, s.splits) * s.shape.columns * device::kBlockRowBytes);
+  return static_cast<double>(work.bytes) / kBytesPerMicrosecond +
+         rounds * tile_bytes / kStreamedBytesPerBlock;
+}
+
+double computing_time(const Schedule& s, const Workload& work, double units, double usable_units) {
+  const double tiles = tile_count(s, work);
+  const double rounds = std::ceil(tiles / usable_units);
   const auto blocks = static_cast<double>(divide_up(work.blocks, s.splits));
-  const double area = s.tile_rows() * s.shape.columns / (128.0 * 128);
   const double copied = (s.loaded_rows + s.shape.columns) / 256.0;
-  // Blocks that do little but stream weights do not slow each other down.
-  const bool streams = work.streams_weights() && s.shape.is_small();
-  const double rounds = std::ceil(tiles / std::floor(units * usable * (streams ? 2 : 1)));
 
   const double starved = s.stages >= blocks * rounds ? 0 : kCacheLatency / (s.stages - 1);
-  const double main_loop = blocks * soft_max({kBlockProduct * area, kBlockCopy * copied, starved});
+  const double main_loop = blocks * soft_max({kBlockProduct * area(s), kBlockCopy * copied, starved});
   const double epilogue = epilogue_time(s, work);
   const double busiest_unit =
       s.consumers == Consumers::alternating
@@ -142,38 +156,39 @@ double estimate(const Schedule& s, const Workload& work, double units, double us
           : rounds * (main_loop + epilogue);
 
   const double fetched = copied - (s.paired ? s.loaded_rows / 512.0 : 0);
-  const double full_load =
-      tiles * blocks / units * (kBlockProductAtFullLoad * area + kBlockCopyAtFullLoad * fetched);
+  const double full_load = tiles * blocks / units *
+                           (kBlockProductAtFullLoad * area(s) + kBlockCopyAtFullLoad * fetched +
+                            kBlockReadAtFullLoad * s.tile_rows() / 128);
+
   const double weights_in_flight =
       std::max(1.0, static_cast<double>(s.clusters * s.cluster_size()) / s.down) * s.stages * s.shape.columns;
   const double waiting =
       kMemoryLatency * static_cast<double>(work.n * work.parts * work.blocks) / weights_in_flight;
+  const double crowding = s.splits > 1 && tiles > units && work.m > 64 ? kCrowdedSplit : 0;
+  return crowding +
+         soft_max({busiest_unit, full_load, waiting, static_cast<double>(work.bytes) / kBytesPerMicrosecond});
+}
 
-  double time = kLaunch + soft_max({busiest_unit, full_load, waiting,
-                                    static_cast<double>(work.bytes) / kBytesPerMicrosecond});
-  if (s.paired) time += kPairing;
-  if (s.splits > 1)
-    time += kSplitLatency + kSplitTile * area + (tiles > units && work.m > 64 ? kCrowdedSplit : 0);
-  return time;
+double estimate(const Schedule& s, const Workload& work, double units, double usable_units) {
+  return kLaunch + (s.paired ? kPairing : 0) + (s.splits > 1 ? kSplitLatency + kSplitTile * area(s) : 0) +
+         (work.streams_weights() ? streaming_time(s, work, usable_units)
+                                 : computing_time(s, work, units, usable_units));
 }
 
 }  // namespace
-
-int TileShape::producer_threads() const {
-  return sums_per_thread() > device::kMostSumsWithoutTrading ? 128 : 64;
-}
 
 std::span<const TileShape> tile_shapes() { return kShapes; }
 
 std::vector<Schedule> rank_schedules(const Workload& work, std::span<const TileShape> shapes,
                                      const Architecture& architecture) {
+  const double units = architecture.multiprocessors;
   std::vector<Schedule> schedules;
   for (const TileShape shape : shapes) {
     for (const Consumers consumers : {Consumers::one, Consumers::stacked, Consumers::alternating}) {
       for (const ClusterKind& cluster : kClusters) {
         Schedule schedule{shape, consumers, cluster.paired, cluster.splits};
         if (!lay_out(schedule, work, architecture)) continue;
-        schedule.microseconds = estimate(schedule, work, architecture.multiprocessors, cluster.usable);
+        schedule.microseconds = estimate(schedule, work, units, std::floor(units * cluster.usable));
         schedules.push_back(schedule);
       }
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "targets/gpu/architecture.h"
+#include "targets/gpu/matmul/wgmma_params.cuh"
 
 namespace gk::gpu::matmul {
 
@@ -16,7 +17,8 @@ struct TileShape {
   int columns = 64;
 
   int sums_per_thread() const { return rows * columns / 128; }
-  int producer_threads() const;
+  bool is_large() const { return sums_per_thread() >= device::kLargeTileSums; }
+  int producer_threads() const { return is_large() ? 128 : 64; }
   /// Whether two blocks of two consumers each have room for their registers on one multiprocessor.
   bool is_small() const { return sums_per_thread() <= 32; }
   bool operator==(const TileShape&) const = default;

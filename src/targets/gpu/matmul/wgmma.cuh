@@ -43,7 +43,7 @@ class WgmmaKernel {
   static constexpr int kThreadRows = 2 * kSlabs;
   static constexpr int kRuns = kGroups * kThreadRows;
   static constexpr int kSumRegisters = kSlabs * Columns / 2;
-  static constexpr bool kTradesRegisters = kSumRegisters > kMostSumsWithoutTrading;
+  static constexpr bool kTradesRegisters = kSumRegisters >= kLargeTileSums;
   static constexpr int kBBytes = Columns * kBlockRowBytes;
   /// One run of every part from every lane of a warp.
   static constexpr int kParcelBytes = kParts * 8 * 4 * kWarpSize;
@@ -332,7 +332,7 @@ class WgmmaKernel {
   // A split tile. The runs of all warps are dealt out to the blocks of the cluster, which each add up their
   // own in a fixed order.
 
-  static constexpr bool kMaySplit = kSumRegisters <= kMostSumsToSplit;
+  static constexpr bool kMaySplit = kSumRegisters < kLargeTileSums;
 
   /// A bit for each run that this warp finishes.
   GK_DEVICE u32 owned_runs() const {

@@ -13,9 +13,9 @@ constexpr int kMaxStages = 32;
 constexpr int kMostStride = 8;
 /// Shared memory holds this much for barriers, then the stages, then the partial sums sent by peers.
 constexpr int kBarrierBytes = 1024;
-/// With more sums than this in a thread, the producers form a warpgroup that gives up its registers.
-constexpr int kMostSumsWithoutTrading = 80;
-constexpr int kMostSumsToSplit = 96;
+/// With this many sums in a thread, the producers form a whole warpgroup that gives up its registers, and
+/// tiles are never split.
+constexpr int kLargeTileSums = 96;
 
 /// How clusters count through their work: by batch, by bands of rows, across a band, and down it fastest.
 struct TileOrder {

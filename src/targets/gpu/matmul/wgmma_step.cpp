@@ -18,8 +18,8 @@ constexpr int kAlignment = 8;
 constexpr std::int64_t kMostOverhang = 127;
 /// A band of this many rows of tiles is finished before the next, so that its operands stay in the cache.
 constexpr std::int64_t kBandHeight = 8;
-/// Fetching the next kernel's weights pays only while memory is idle and they are sure to stay in the cache.
-constexpr std::int64_t kMostPrefetchedBytes = 6 << 20;
+/// Fetching the next kernel's weights pays only if they are few enough to stay in the cache.
+constexpr std::int64_t kMostPrefetchedBytes = 7 << 20;
 constexpr int kMostTunedChoices = 16;
 
 std::int64_t reach(const SpatialAxis& axis) { return (axis.taps.value() - 1) * axis.dilation; }
@@ -130,7 +130,7 @@ class WgmmaStep final : public Step {
         a_layout(recorder, schedule.paired ? schedule.loaded_rows / 2 : schedule.loaded_rows));
     params.b = recorder.encode(b_layout(recorder, schedule.shape.columns / problem_.parts));
     const auto next = recorder.next_weights();
-    if (std::max<std::int64_t>(std::ssize(next), sizes(bytes_)) <= kMostPrefetchedBytes) {
+    if (std::ssize(next) <= kMostPrefetchedBytes) {
       params.prefetch = reinterpret_cast<const device::u8*>(next.data());
       params.prefetch_bytes = to_int(std::ssize(next) / launch.grid.x / 16 * 16);
     }
@@ -165,15 +165,19 @@ class WgmmaStep final : public Step {
     return shapes;
   }
 
-  /// Those that are best for some number of rows that the problem may have.
+  /// Those that are clearly best for some number of rows that the problem may have.
   std::vector<TileShape> useful_shapes() const {
     constexpr std::int64_t kManyRows = 1 << 20;
+    constexpr double kWorthCompiling = 1.02;
     const std::vector<TileShape> possible = possible_shapes();
     std::vector<TileShape> useful;
     Workload work = workload([](Expr size) { return std::max<std::int64_t>(size.hint(), 1); });
     const auto add_best = [&] {
-      const TileShape best = rank_schedules(work, possible, architecture_).front().shape;
-      if (std::find(useful.begin(), useful.end(), best) == useful.end()) useful.push_back(best);
+      const Schedule best = rank_schedules(work, possible, architecture_).front();
+      if (useful.empty() || rank_schedules(work, useful, architecture_).front().microseconds >
+                                kWorthCompiling * best.microseconds) {
+        useful.push_back(best.shape);
+      }
     };
     add_best();
     const Expr rows = problem_.outer * problem_.inner * problem_.m;
@@ -182,8 +186,8 @@ class WgmmaStep final : public Step {
     work.bytes = 0;
     if (!problem_.n.is_constant()) work.n = 1024;
     const Range range = rows.range();
-    for (work.m = std::clamp<std::int64_t>(range.low, 64, kManyRows);
-         work.m <= std::min(range.high, kManyRows); work.m += work.m / 2) {
+    for (work.m = std::clamp<std::int64_t>(range.low, 16, kManyRows);
+         work.m <= std::min(range.high, kManyRows); work.m += work.m / 3) {
       add_best();
     }
     return useful;
