@@ -126,7 +126,7 @@ TEST_P(Target, OneCompileServesManySizesInAnyOrder) {
 TEST_P(Target, ProfileTimesEveryKernel) {
   Graph g;
   const Value x = g.input(DType::f32, {kN, 64});
-  g.output(g.softmax(g.softmax(x, 0), 1));
+  g.output(g.reduce(Fn::max, g.reduce(Fn::add, g.reshape(x, {kN, 1, 64}), {0}), {2}));
   runtime::Executable executable(g.clone(), target());
   if (!runs()) return;
   const std::vector inputs = {runtime::to_device(target()->device(), random_tensor(DType::f32, {9, 64}, 1))};
