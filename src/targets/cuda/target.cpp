@@ -5,10 +5,9 @@
 
 #include "base/error.h"
 #include "targets/cuda/architectures.h"
-#include "targets/cuda/cublas.h"
-#include "targets/cuda/cudnn.h"
 #include "targets/cuda/driver.h"
 #include "targets/cuda/driver_api.h"
+#include "targets/cuda/library_steps.h"
 #include "targets/cuda/nvrtc.h"
 #include "targets/gpu/target.h"
 
@@ -37,23 +36,7 @@ class CudaPlatform final : public gpu::Platform {
   gpu::Driver& driver() override { return open_driver(); }
 
   std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::Kernel& kernel) override {
-    const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor);
-    const auto* conv = std::get_if<kir::Conv>(&kernel.anchor);
-    if (matmul == nullptr && conv == nullptr) return nullptr;
-    // Loading a library takes a large part of a second, which is wasted where our own kernels are as fast.
-    const bool own_is_best =
-        architecture().has_wgmma && is_half(matmul != nullptr ? matmul->a.type : conv->x.type);
-    if (own_is_best && !context.options().exhaustive_tune) return nullptr;
-    if (asks_device_) {
-      const std::string missing = matmul != nullptr ? cublas::why_unavailable() : cudnn::why_unavailable();
-      if (!missing.empty()) {
-        context.note(format("Large {} run on portable kernels, which are slower. {}",
-                            matmul != nullptr ? "matrix products" : "convolutions", missing));
-        return nullptr;
-      }
-    }
-    return gpu::make_library_step(
-        context, kernel, matmul != nullptr ? cublas::make_planner(*matmul) : cudnn::make_planner(*conv));
+    return cuda::make_library_step(context, kernel, asks_device_);
   }
 
  private:

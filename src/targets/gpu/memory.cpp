@@ -15,6 +15,7 @@ namespace gk::gpu {
 namespace {
 
 constexpr std::size_t kMebibyte = std::size_t{1} << 20;
+constexpr std::size_t kPieceBytes = 2 * kMebibyte;  ///< Of a copy, for one core.
 
 /// All work is in one queue, so a freed block can be handed out again at once.
 class Pool {
@@ -88,14 +89,13 @@ class Pool {
 
 /// One core cannot keep up with the bus, least of all while it faults in a mapped file.
 void copy_on_all_cores(std::byte* destination, const std::byte* source, std::size_t bytes) {
-  constexpr std::size_t kPiece = 2 * kMebibyte;
-  if (bytes <= kPiece) {
+  if (bytes <= kPieceBytes) {
     std::memcpy(destination, source, bytes);
     return;
   }
-  parallel_for(divide_up(bytes, kPiece), [&](std::size_t piece) {
-    const std::size_t start = piece * kPiece;
-    std::memcpy(destination + start, source + start, std::min(kPiece, bytes - start));
+  parallel_for(divide_up(bytes, kPieceBytes), [&](std::size_t piece) {
+    const std::size_t start = piece * kPieceBytes;
+    std::memcpy(destination + start, source + start, std::min(kPieceBytes, bytes - start));
   });
 }
 
@@ -130,8 +130,19 @@ class GpuDevice final : public runtime::Device {
   }
 
   void download(std::byte* destination, const std::byte* source, std::size_t bytes) override {
-    copy(destination, source, bytes);
-    synchronize();
+    // The driver's own staging is as fast until one core cannot keep up.
+    if (bytes <= kPieceBytes) {
+      copy(destination, source, bytes);
+      return synchronize();
+    }
+    const std::scoped_lock lock(staging_mutex_);
+    for (std::size_t done = 0; done < bytes; done += kStageBytes) {
+      const std::size_t piece = std::min(bytes - done, kStageBytes);
+      std::byte* staged = reserve(piece);
+      driver_->copy(staged, source + done, piece);
+      synchronize();
+      copy_on_all_cores(destination + done, staged, piece);
+    }
   }
 
   void copy(std::byte* destination, const std::byte* source, std::size_t bytes) override {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "gpu_suite/graph.h"
 #include "ref/interpreter.h"
+#include "targets/cuda/architectures.h"
 #include "targets/cuda/libraries.h"
 #include "targets/cuda/target.h"
 
@@ -71,13 +72,16 @@ TEST_P(Libraries, Products) {
 TEST_P(Libraries, Convolutions) {
   if (GetParam() == Backend::emulator) GTEST_SKIP() << "The emulator has no libraries.";
   Graph g;
-  const Value x = g.input(DType::f32, {kN, 32, kM, kM});
+  const Value x = g.input(DType::f16, {kN, 32, kM, kM});
   const Value first = g.map(Fn::relu, {convolve(g, x, 128, 1)});
   const Value second = g.map(Fn::relu, {g.add(convolve(g, x, 128, 1), first)});
-  g.output(g.reduce(Fn::add, second, {0}));
+  g.output(second);
   g.output(g.map(Fn::silu, {convolve(g, x, 128, 1)}));
   if (!runs()) return check(g, {});
-  expect_library_agrees(g, target(), {random_tensor(DType::f32, {6, 32, 57, 57}, 1)}, "cuDNN");
+  // Our own kernels would win on wgmma.
+  const std::string architecture = cuda::device_architecture().name;
+  expect_library_agrees(g, architecture == "sm_90a" ? cuda::make_target("sm_90") : target(),
+                        {random_tensor(DType::f16, {6, 32, 57, 57}, 1)}, "cuDNN");
 }
 
 TEST_P(Libraries, TuningKeepsResultsRight) {

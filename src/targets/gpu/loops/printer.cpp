@@ -69,10 +69,11 @@ class KernelPrinter {
   std::string print() {
     body_.open("GK_DEVICE void run(const Params& params)");
     body_.add("const Args& args = params.args;");
+    // These kernels are short, so the next one needs the time of the one before too, to load its weights.
+    body_.add("release_dependents();");
     print_item();
     hold_loads(true);
     body_.add("wait_for_inputs();");
-    body_.add("release_dependents();");
     hold_loads(false);
     const auto passes = reduction_passes(kernel_);
     for (std::size_t pass = 0; pass < passes.size(); ++pass) print_pass(pass, passes[pass]);
