@@ -32,7 +32,7 @@ TEST_P(Loops, PointwiseWithBroadcasts) {
   g.output(g.mul(g.add(rows, g.weights(DType::bf16, {24})), g.unsqueeze(g.convert(flat, DType::bf16), 1)));
   g.output(g.add(odd, g.convert(g.iota(kM), DType::f32)));
   std::vector<Shapes> runs;
-  for (const auto& [n, m] : {std::pair{1, 1}, {0, 3}, {8, 0}, {1031, 7}, {3, 515}})
+  for (const auto& [n, m] : {std::pair{1, 1}, {0, 3}, {8, 0}, {1031, 7}, {3, 515}, {5, 24}})
     runs.push_back({{n}, {n, 24}, {n, m}});
   check(g, runs);
 }
@@ -60,7 +60,7 @@ TEST_P(Loops, ConcatPadAndSlice) {
   g.output(g.pad(y, {1, 2}, {0, 3}, g.scalar(DType::f16, 5)));
   g.output(g.slice(x, 1, 15, 5, -3));
   g.output(g.slice(g.reshape(g.pad(x, {1, 8}, {1, 0}), {(kN + 2) * 4, 6}), 1, 1, 4));
-  check(g, {{{1, 16}, {1, 1}}, {{5, 16}, {5, 0}}, {{37, 16}, {37, 13}}});
+  check(g, {{{1, 16}, {1, 1}}, {{5, 16}, {5, 0}}, {{37, 16}, {37, 13}}, {{3, 16}, {3, 8}}});
 }
 
 TEST_P(Loops, RowsInRegisters) {
@@ -82,7 +82,7 @@ TEST_P(Loops, RowsOfAnyLength) {
   g.output(g.softmax(x, 1));
   g.output(g.reduce(Fn::max, x, {1}));
   g.output(g.reduce(Fn::add, g.convert(g.mul(x, g.scalar(DType::f32, 100)), DType::i64), {0, 1}));
-  check(g, {{{1, 1}}, {{3, 0}}, {{0, 3}}, {{70, 5}}, {{5, 333}}, {{2, 20011}}});
+  check(g, {{{1, 1}}, {{3, 0}}, {{0, 3}}, {{70, 5}}, {{5, 333}}, {{3, 64}}, {{2, 20011}}});
 }
 
 TEST_P(Loops, Columns) {

@@ -167,6 +167,12 @@ void tile_across(Schedule& schedule, const kir::Axis& across) {
   if (side_by_side > 1) axes.push_back({Expr::index(kGroupPartNumber + 1, side_by_side), side_by_side});
 }
 
+void suggest_rounding(Schedule& schedule, const kir::Axis& axis, int width) {
+  std::vector<Expr> symbols;
+  collect_variables(axis.extent, symbols);
+  for (const Expr symbol : symbols) schedule.rounding.emplace_back(symbol, floor_div(symbol, width) * width);
+}
+
 void interleave(Schedule& schedule) {
   schedule.interleaved = true;
   schedule.lanes.width = 4;
@@ -204,6 +210,7 @@ void schedule_single(Schedule& schedule, const Survey& survey) {
     tile_across(schedule, written);
   } else {
     interleave(schedule);
+    suggest_rounding(schedule, written, survey.widest());
   }
 }
 
@@ -242,7 +249,9 @@ void schedule_team(Schedule& schedule, const Survey& survey) {
   schedule.team = is_column ? Schedule::Team::column : Schedule::Team::row;
   Axes& axes = is_column ? schedule.item_axes : schedule.chunk_axes;
   const std::size_t position = is_column ? *column_axis : row_axis.value_or(axes.size() - 1);
-  place_lanes(schedule, axes, position, vector_width(heaviest, axes[position], survey.widest()));
+  const int width = vector_width(heaviest, axes[position], survey.widest());
+  if (width == 1) suggest_rounding(schedule, axes[position], survey.widest());
+  place_lanes(schedule, axes, position, width);
   if (!is_column) hold_row(schedule, survey);
 }
 

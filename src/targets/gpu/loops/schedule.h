@@ -31,6 +31,10 @@ struct Schedule {
   int holding_team = 0;
   int held_chunks = 0;
 
+  /// If vectors are missing for want of alignment: the symbols that may be to blame, each with a multiple of
+  /// the vector's width that it equals at round sizes.
+  Substitution rounding;
+
   Expr items() const;
   Expr chunks() const;
   /// Whether reductions may be split over blocks, with one launch for each.

@@ -28,9 +28,9 @@ struct Shape {
 
 class LoopStep final : public Step {
  public:
-  LoopStep(Context& context, const kir::Kernel& kernel, bool runs_once)
+  LoopStep(Context& context, const kir::Kernel& kernel, Schedule schedule, bool runs_once)
       : architecture_(context.architecture()),
-        schedule_(choose_schedule(context.plan(), kernel)),
+        schedule_(std::move(schedule)),
         items_(schedule_.items()),
         chunks_(schedule_.chunks()),
         arguments_(context.plan()) {
@@ -139,10 +139,59 @@ class LoopStep final : public Step {
   bool stores_elements_ = false;
 };
 
+/// A kernel that vectors suit only at round sizes, compiled both with them and without.
+class RoundOrOddStep final : public Step {
+ public:
+  RoundOrOddStep(Substitution rounding, std::unique_ptr<Step> round, std::unique_ptr<Step> odd)
+      : rounding_(std::move(rounding)), round_(std::move(round)), odd_(std::move(odd)) {}
+
+  std::size_t scratch_bytes(const Bindings& sizes, int choice) const override {
+    return at(sizes).scratch_bytes(sizes, choice);
+  }
+  std::string describe(const Bindings& sizes, int choice) const override {
+    return at(sizes).describe(sizes, choice);
+  }
+  void record(Recorder& recorder, int choice) const override {
+    at(recorder.frame().sizes).record(recorder, choice);
+  }
+
+ private:
+  const Step& at(const Bindings& sizes) const {
+    const bool is_round = std::all_of(rounding_.begin(), rounding_.end(), [&](const auto& pair) {
+      return sizes(pair.first) == sizes(pair.second);
+    });
+    return is_round ? *round_ : *odd_;
+  }
+
+  Substitution rounding_;
+  std::unique_ptr<Step> round_;
+  std::unique_ptr<Step> odd_;
+};
+
+kir::Kernel substituted(kir::Kernel kernel, const Substitution& substitution) {
+  const auto apply = [&](Expr& expr) { expr = substitute(expr, substitution); };
+  for (kir::Axis& axis : kernel.axes) apply(axis.extent);
+  for (kir::Axis& axis : kernel.reduce_axes) apply(axis.extent);
+  for (kir::Store& store : kernel.stores) apply(store.offset);
+  for (kir::Node& node : kernel.nodes) {
+    apply(node.expr);
+    apply(node.limit);
+  }
+  return kernel;
+}
+
 }  // namespace
 
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel, bool runs_once) {
-  return std::make_unique<LoopStep>(context, kernel, runs_once);
+  const Schedule schedule = choose_schedule(context.plan(), kernel);
+  auto step = std::make_unique<LoopStep>(context, kernel, schedule, runs_once);
+  if (schedule.rounding.empty()) return step;
+  const kir::Kernel round = substituted(kernel, schedule.rounding);
+  const Schedule round_schedule = choose_schedule(context.plan(), round);
+  if (round_schedule.interleaved || round_schedule.lanes.width == 1) return step;
+  return std::make_unique<RoundOrOddStep>(
+      schedule.rounding, std::make_unique<LoopStep>(context, round, round_schedule, runs_once),
+      std::move(step));
 }
 
 }  // namespace gk::gpu::loops
