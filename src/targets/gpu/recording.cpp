@@ -98,6 +98,7 @@ std::uint32_t* Counters::take(std::size_t count) {
 }
 
 Sequence record_step(Program& program, Choice choice, const Surroundings& surroundings) {
+  surroundings.counters.rewind();
   SequenceRecorder recorder(program, surroundings);
   choice.step->record(recorder, choice.number);
   return recorder.take();

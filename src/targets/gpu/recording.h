@@ -15,12 +15,13 @@ struct Choice {
 /// The work of one kernel, each node after the one before it.
 using Sequence = std::vector<GraphNode>;
 
-/// Zeroed counters. Kernels leave them at 0, so after `rewind` they serve again.
+/// Zeroed counters. Kernels leave them at 0, so after `rewind` the same ones serve the next kernel.
 class Counters {
  public:
   explicit Counters(Program& program) : program_(program) {}
   std::uint32_t* take(std::size_t count);
   void rewind() { block_ = used_ = 0; }
+  bool in_use() const { return used_ > 0; }
 
  private:
   Program& program_;

@@ -34,7 +34,7 @@ class Recorder {
   virtual const runtime::Frame& frame() const = 0;
   /// Step::scratch_bytes of uninitialised memory, aligned to 256 bytes.
   virtual std::byte* scratch() const = 0;
-  /// Counters of the Step's own, which are 0 when it starts and which it must leave at 0.
+  /// Counters that are 0 once the Step has waited for its inputs, and which it must leave at 0.
   virtual std::uint32_t* counters(std::size_t count) = 0;
   /// The largest constant buffer of the next kernel that has one, for prefetching. It may be empty.
   virtual std::span<const std::byte> next_weights() const = 0;

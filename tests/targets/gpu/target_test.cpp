@@ -123,6 +123,15 @@ TEST_P(Target, OneCompileServesManySizesInAnyOrder) {
   check(g, shapes);
 }
 
+TEST_P(Target, ASizeThatCreepsUpMovesOnlyItsOwnKernels) {
+  Graph g;
+  const Value steady = g.softmax(g.input(DType::f32, {kN, 64}), 1);
+  g.output(g.reduce(Fn::add, g.concat({g.input(DType::f32, {kM, 64}), steady}, 0), {0}));
+  std::vector<Shapes> shapes;
+  for (int past = 0; past < 40; ++past) shapes.push_back({{past < 30 ? 1 : 2, 64}, {past, 64}});
+  check(g, shapes);
+}
+
 TEST_P(Target, ProfileTimesEveryKernel) {
   Graph g;
   const Value x = g.input(DType::f32, {kN, 64});

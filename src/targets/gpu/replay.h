@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "targets/gpu/compiled_kernel.h"
+
+namespace gk::gpu {
+
+/// The kernels of a run as one device graph. They and the program outlive it.
+std::unique_ptr<runtime::Replay> make_replay(Program& program, const kir::Plan& plan,
+                                             std::span<const CompiledKernel> kernels,
+                                             const runtime::Frame& frame);
+
+}  // namespace gk::gpu
