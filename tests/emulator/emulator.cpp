@@ -13,9 +13,11 @@
 #include "targets/gpu/cache.h"
 #include "targets/gpu/target.h"
 
-/// Interned expressions are never freed, and NVIDIA's driver maps memory into the shadow gap.
+/// Interned expressions are never freed, compute-sanitizer loads first, and NVIDIA's driver maps memory into
+/// the shadow gap.
 extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
-  return "detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1:malloc_context_size=4";
+  return "detect_leaks=0:verify_asan_link_order=0:protect_shadow_gap=0:allocator_may_return_null=1:malloc_"
+         "context_size=4";
 }
 
 namespace gk::emulator {

@@ -9,12 +9,13 @@ namespace {
 using runtime::Frame;
 
 /// How far apart two kernels may be in the plan and still run side by side.
-constexpr int kReach = 1;
+constexpr int kReach = 8;
 
-/// Whether a graph's node can be turned into the other in place.
+/// Whether a graph's node can be turned into the other in place. The driver does not recount clusters.
 bool is_alike(const GraphNode& a, const GraphNode& b) {
-  return !a.call && a.function == b.function && a.launch.cluster == b.launch.cluster &&
-         a.launch.starts_early == b.launch.starts_early;
+  return !a.call && a.function == b.function && a.launch.starts_early == b.launch.starts_early &&
+         a.launch.cluster == b.launch.cluster &&
+         (a.launch.cluster.count() == 1 || a.launch.grid == b.launch.grid);
 }
 
 class GraphReplay final : public runtime::Replay {
@@ -27,11 +28,12 @@ class GraphReplay final : public runtime::Replay {
     std::size_t nodes = 0;
     for (const CompiledKernel& kernel : kernels) {
       const Sequence& sequence = sequences_.emplace_back(kernel.record(frame, counters_));
-      first_nodes_.push_back(std::exchange(nodes, nodes + sequence.size()));
-      if (!sequence.empty()) working.push_back(sequence);
-      uses_counters_.push_back(!sequence.empty() && counters_.in_use());
+      places_.push_back({std::exchange(nodes, nodes + sequence.size()), working.size()});
+      if (sequence.empty()) continue;
+      working.push_back(sequence);
+      footprints_.push_back(footprint_of(kernel, frame));
     }
-    after_ = order(frame);
+    after_ = order_kernels(footprints_, kReach);
     if (nodes > 0) graph_ = program.platform.driver().make_graph(link(std::move(working), after_));
   }
 
@@ -45,35 +47,38 @@ class GraphReplay final : public runtime::Replay {
   bool rebind(const Frame& frame) override {
     tune(frame);
     std::vector<std::pair<std::size_t, Sequence>> changes;
+    std::vector<Footprint> footprints = footprints_;
     for (std::size_t i = 0; i < kernels_.size(); ++i) {
       if (kernels_[i].is_same_in(frame_, frame)) continue;
-      const Sequence& sequence = changes.emplace_back(i, kernels_[i].record(frame, counters_)).second;
-      if (!std::equal(sequences_[i].begin(), sequences_[i].end(), sequence.begin(), sequence.end(), is_alike))
+      const Sequence& now = changes.emplace_back(i, kernels_[i].record(frame, counters_)).second;
+      if (!std::equal(sequences_[i].begin(), sequences_[i].end(), now.begin(), now.end(), is_alike))
         return false;
-      if (kReach > 1 && !sequence.empty() && counters_.in_use() && !uses_counters_[i]) return false;
+      if (!now.empty()) footprints[places_[i].footprint] = footprint_of(kernels_[i], frame);
     }
-    if (kReach > 1 && order(frame) != after_) return false;
-    for (auto& [i, sequence] : changes) {
-      for (std::size_t node = 0; node < sequence.size(); ++node) {
-        if (sequence[node].launch != sequences_[i][node].launch)
-          graph_->update(first_nodes_[i] + node, sequence[node]);
+    if (order_kernels(footprints, kReach) != after_) return false;
+    for (auto& [i, now] : changes) {
+      for (std::size_t node = 0; node < now.size(); ++node) {
+        if (now[node].launch != sequences_[i][node].launch)
+          graph_->update(places_[i].first_node + node, now[node]);
       }
-      sequences_[i] = std::move(sequence);
+      sequences_[i] = std::move(now);
     }
+    footprints_ = std::move(footprints);
     frame_ = frame;
     return true;
   }
 
  private:
-  /// Of the kernels that have work.
-  std::vector<std::vector<int>> order(const Frame& frame) const {
-    std::vector<Footprint> footprints;
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      if (sequences_[i].empty()) continue;
-      footprints.push_back(kernels_[i].footprint(frame));
-      if (uses_counters_[i]) footprints.back().writes.push_back(std::as_bytes(std::span(&counters_, 1)));
-    }
-    return order_kernels(footprints, kReach);
+  struct Place {
+    std::size_t first_node;
+    std::size_t footprint;  ///< Only kernels that have work have one.
+  };
+
+  /// Of the kernel that was last recorded. All kernels share the counters, so their object stands for them.
+  Footprint footprint_of(const CompiledKernel& kernel, const Frame& frame) const {
+    Footprint footprint = kernel.footprint(frame);
+    if (counters_.in_use()) footprint.writes.push_back(std::as_bytes(std::span(&counters_, 1)));
+    return footprint;
   }
 
   /// Trials read whatever the temporaries hold, so their faults go to flags of their own.
@@ -93,9 +98,9 @@ class GraphReplay final : public runtime::Replay {
   std::span<const CompiledKernel> kernels_;
   Frame frame_;
   Counters counters_;
-  std::vector<Sequence> sequences_;  ///< By kernel, as are the next two.
-  std::vector<std::size_t> first_nodes_;
-  std::vector<bool> uses_counters_;
+  std::vector<Sequence> sequences_;  ///< By kernel.
+  std::vector<Place> places_;
+  std::vector<Footprint> footprints_;
   std::vector<std::vector<int>> after_;
   std::unique_ptr<Graph> graph_;
 };

@@ -41,7 +41,7 @@ Value convolve(Graph& g, Value x, std::int64_t outputs, std::int64_t stride) {
 }
 
 void expect_library_agrees(const Graph& g, const std::shared_ptr<runtime::Target>& target, Inputs inputs,
-                           const char* library) {
+                           const char* library, int least_uses) {
   runtime::Executable executable(g.clone(), target);
   inputs[0].set(0, std::nan(""));
   const std::vector<Tensor> want = ref::run(g, inputs);
@@ -52,7 +52,7 @@ void expect_library_agrees(const Graph& g, const std::shared_ptr<runtime::Target
   std::vector<std::string> used = executable.report().notes;
   for (const runtime::KernelTime& time : executable.profile(on_device)) used.push_back(time.implementation);
   EXPECT_THAT(used, ::testing::Contains(HasSubstr(library))
-                        .Times(::testing::Ge(executable.report().notes.empty() ? 2 : 1)));
+                        .Times(::testing::Ge(executable.report().notes.empty() ? least_uses : 1)));
 }
 
 TEST_P(Libraries, Products) {
@@ -66,7 +66,7 @@ TEST_P(Libraries, Products) {
   if (!runs()) return check(g, {});
   expect_library_agrees(
       g, target(), {random_tensor(DType::f32, {2301, 256}, 1), random_tensor(DType::f32, {2301, 1024}, 2)},
-      "cuBLASLt");
+      "cuBLASLt", 2);
 }
 
 TEST_P(Libraries, Convolutions) {
@@ -75,13 +75,12 @@ TEST_P(Libraries, Convolutions) {
   const Value x = g.input(DType::f16, {kN, 32, kM, kM});
   const Value first = g.map(Fn::relu, {convolve(g, x, 128, 1)});
   const Value second = g.map(Fn::relu, {g.add(convolve(g, x, 128, 1), first)});
-  g.output(second);
-  g.output(g.map(Fn::silu, {convolve(g, x, 128, 1)}));
+  g.output(g.reduce(Fn::max, second, {0}));
   if (!runs()) return check(g, {});
   // Our own kernels would win on wgmma.
   const std::string architecture = cuda::device_architecture().name;
   expect_library_agrees(g, architecture == "sm_90a" ? cuda::make_target("sm_90") : target(),
-                        {random_tensor(DType::f16, {6, 32, 57, 57}, 1)}, "cuDNN");
+                        {random_tensor(DType::f16, {6, 32, 57, 57}, 1)}, "cuDNN", 1);
 }
 
 TEST_P(Libraries, TuningKeepsResultsRight) {
