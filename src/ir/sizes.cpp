@@ -75,13 +75,22 @@ bool bind_dims(const Dims& declared, const Ints& actual, Bindings& sizes) {
 }
 
 void bind_parameter(const Instruction& parameter, DType type, const Ints& shape, Bindings& sizes) {
+  const std::size_t earlier = sizes.values().size();
   if (type == parameter.dtype() && bind_dims(parameter.dims(), shape, sizes)) return;
-  std::string known;
+  const auto settled = std::span(sizes.values()).first(earlier);
+  std::string limits;
   for (const Expr symbol : symbols_of(parameter)) {
-    if (const auto size = sizes.find(symbol)) known += format(", {} = {}", symbol, *size);
+    const auto known =
+        std::find_if(settled.begin(), settled.end(), [&](auto& entry) { return entry.first == symbol; });
+    if (known != settled.end()) {
+      limits += format(" ({} = {} in an earlier input)", symbol, known->second);
+    } else if (symbol.range().low > 0) {
+      limits += format(" ({} is at least {})", symbol, symbol.range().low);
+    }
   }
-  fail(ErrorKind::invalid_input, "input {} must be {}{}, but is {}, {{{}}}",
-       quote(parameter.attributes.text("name")), parameter.type, known, type, join(shape));
+  fail(ErrorKind::invalid_input, "input {} has the wrong {}: expected {}{}, but got {}, {{{}}}",
+       quote(parameter.attributes.text("name")), type == parameter.dtype() ? "shape" : "type", parameter.type,
+       limits, type, join(shape));
 }
 
 }  // namespace gk::ir

@@ -6,16 +6,23 @@ namespace gk::kir {
 
 using Role = Buffer::Role;
 
-Buffers::Buffers(Plan& plan, const ir::Module& module) : plan_(plan), views_(module.id_limit()) {
-  const auto add_dense = [&](Role role, Value value, std::size_t index) {
-    return add({role, value->dtype(), value->elements(), static_cast<int>(index)}, value->dims(),
-               dense_strides(value->dims()));
+Buffers::Buffers(Plan& plan, const ir::Module& module, std::span<const Cache> caches)
+    : plan_(plan), views_(module.id_limit()) {
+  const auto add_port = [&](Role role, Value value, std::size_t index) {
+    Dims allocated = value->dims();
+    for (const Cache& cache : caches) {
+      if (role == Role::input && cache.parameter == index) allocated[cache.axis] = cache.past_room;
+      if (role == Role::output && cache.output == index) allocated[cache.axis] = cache.present_room;
+    }
+    return add({role, value->dtype(), product(allocated), static_cast<int>(index)}, value->dims(),
+               dense_strides(allocated));
   };
   for (std::size_t i = 0; i < module.parameters().size(); ++i) {
-    assign(module.parameters()[i], add_dense(Role::input, module.parameters()[i], i));
+    assign(module.parameters()[i], add_port(Role::input, module.parameters()[i], i));
   }
-  for (const ir::Output& output : module.outputs())
-    outputs_.push_back(add_dense(Role::output, output.value, outputs_.size()));
+  for (const ir::Output& output : module.outputs()) {
+    outputs_.push_back(add_port(Role::output, output.value, outputs_.size()));
+  }
 }
 
 View Buffers::add(Buffer buffer, const Dims& dims, Dims strides) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "kir/caches.h"
 #include "kir/indexing.h"
 
 namespace gk::kir {
@@ -10,7 +11,7 @@ namespace gk::kir {
 /// A plan's buffers, and where in them each value is.
 class Buffers {
  public:
-  Buffers(Plan& plan, const ir::Module& module);
+  Buffers(Plan& plan, const ir::Module& module, std::span<const Cache> caches);
 
   /// New memory for `dims`, laid out in `order`.
   View allocate(bool is_static, DType type, const Dims& dims, const Ints& order);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "kir/emitter.h"
 #include "kir/loops.h"
+#include "kir/siblings.h"
 #include "ops/builder.h"
 
 namespace gk::kir {
@@ -16,12 +17,13 @@ using ops::axis_range;
 class Lowering {
  public:
   Lowering(const ir::Module& module, const Capabilities& capabilities, Ancestry ancestry,
-           Placements placements)
+           Placements placements, std::span<const Cache> caches)
       : module_(module),
         capabilities_(capabilities),
         ancestry_(std::move(ancestry)),
         placements_(std::move(placements)),
-        buffers_(plan_, module) {
+        caches_(caches),
+        buffers_(plan_, module, caches) {
     ancestry_.resize(module.id_limit());
     for (std::size_t i = 0; i < module.outputs().size(); ++i) {
       Value value = module.outputs()[i].value;
@@ -30,6 +32,7 @@ class Lowering {
   }
 
   Plan run() {
+    for (const Cache& cache : caches_) move_past(cache);
     for (Value value : module_.sorted()) {
       if (placement(value).stored) produce(value);
     }
@@ -39,6 +42,7 @@ class Lowering {
       const std::vector<Axis> axes = make_axes(value->dims());
       copy(value, variables_of(axes), buffers_.output(i), axes);
     }
+    merge_siblings(running_);
     plan_.setup_count = plan_.kernels.size();
     std::move(running_.begin(), running_.end(), std::back_inserter(plan_.kernels));
     return std::move(plan_);
@@ -80,6 +84,8 @@ class Lowering {
     View view;
     if (value->elements() == 0) {
       view = destination(value, wanted_order(value));
+    } else if (const Cache* cache = cache_of(value)) {
+      view = produce_present(value, cache->axis);
     } else if (const std::optional<Epilogue>& epilogue = placement(value).epilogue) {
       view = produce_anchor(value, *epilogue);
     } else {
@@ -94,7 +100,8 @@ class Lowering {
     Emitter emitter(buffers_, ancestry_, nest);
     if (nest.reduce_axes.empty()) emitter.allow_split(index);
     const NodeId result = emitter.element(value, index);
-    if (emitter.split()) return produce_pieces(value, *emitter.split());
+    if (const auto& split = emitter.split())
+      return produce_pieces(value, split->variable.number(), 0, split->sizes);
 
     const Ints& wanted = placement(value).order;
     const Ints order = wanted.empty() ? order_like_loads(emitter.kernel(), nest.axes) : wanted;
@@ -112,12 +119,10 @@ class Lowering {
     return view;
   }
 
-  /// One kernel for each operand of a wide concat.
-  View produce_pieces(Value value, const Emitter::Split& split) {
-    const int axis = split.variable.number();
+  /// Stores a value from `start` on along an axis, with one kernel for each of `sizes`.
+  View produce_pieces(Value value, std::int64_t axis, Expr start, const Dims& sizes) {
     std::optional<View> view;
-    Expr start = 0;
-    for (const Expr size : split.sizes) {
+    for (const Expr size : sizes) {
       Dims dims = value->dims();
       dims[axis] = size;
       const std::vector<Axis> axes = make_axes(dims);
@@ -134,6 +139,29 @@ class Lowering {
       add_loops(emitter, axes);
     }
     return view.value();
+  }
+
+  const Cache* cache_of(Value value) const {
+    const auto cache = std::find_if(caches_.begin(), caches_.end(), [&](const Cache& c) {
+      return module_.outputs()[c.output].value == value;
+    });
+    return cache == caches_.end() ? nullptr : &*cache;
+  }
+
+  /// The kernel that brings the old rows of a cache over. It is empty when the cache grows in place.
+  void move_past(const Cache& cache) {
+    Value past = module_.parameters()[cache.parameter];
+    Dims dims = past->dims();
+    dims[cache.axis] = cache.copied;
+    const std::vector<Axis> axes = make_axes(dims);
+    copy(past, variables_of(axes), buffers_.output(cache.output), axes);
+    if (product(dims) != 0) running_.back().name = "move_cache";
+  }
+
+  View produce_present(Value concat, std::int64_t axis) {
+    Dims sizes;
+    for (Value piece : std::span(concat->inputs).subspan(1)) sizes.push_back(piece->dim(axis));
+    return produce_pieces(concat, axis, concat->inputs[0]->dim(axis), sizes);
   }
 
   View produce_scatter(Value scatter) {
@@ -223,6 +251,7 @@ class Lowering {
   const Capabilities& capabilities_;
   Ancestry ancestry_;
   Placements placements_;
+  std::span<const Cache> caches_;
   Plan plan_;  ///< Holds only the set-up kernels until the end.
   Buffers buffers_;
   std::vector<Kernel> running_;
@@ -235,10 +264,12 @@ bool runs_on_host(ir::Op op) {
   return op == Op::random || op == Op::scan || op == Op::topk || (op >= Op::nonzero && op <= Op::check);
 }
 
-Plan lower(ir::Module& module, const Capabilities& capabilities) {
+Plan lower(ir::Module& module, const Capabilities& capabilities) { return lower(module, capabilities, {}); }
+
+Plan lower(ir::Module& module, const Capabilities& capabilities, std::span<const Cache> caches) {
   Ancestry ancestry = legalize(module, capabilities);
   Placements placements = plan_fusion(module, capabilities);
-  return Lowering(module, capabilities, std::move(ancestry), std::move(placements)).run();
+  return Lowering(module, capabilities, std::move(ancestry), std::move(placements), caches).run();
 }
 
 }  // namespace gk::kir

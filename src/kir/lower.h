@@ -16,6 +16,8 @@ struct Capabilities {
   bool packs_weights = false;
   /// Whether Matmul::parts may be 2.
   bool gated_matmul = false;
+  /// Whether anchors are as fast on part of a wider tensor, so that a concat's operands are computed in it.
+  bool joins_in_place = false;
   /// The offset and strides of an anchor's operands are multiples of this many bytes, if the length of their
   /// rows allows it; an operand that is not is copied.
   std::int64_t operand_alignment = 1;

@@ -3,6 +3,7 @@
 #include <exception>
 #include <mutex>
 
+#include "runtime/cache_buffer.h"
 #include "runtime/routine.h"
 
 namespace gk::runtime {
@@ -27,7 +28,8 @@ struct Executable::State {
 
   std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs, std::vector<KernelTime>* times) {
     std::vector<DeviceTensor> results;
-    for (Slot& result : routine.run(load(), std::vector<Slot>(inputs.begin(), inputs.end()), {}, times)) {
+    for (Slot& result :
+         routine.run(load(), std::vector<Slot>(inputs.begin(), inputs.end()), {}, {true, times})) {
       results.push_back(result.on_device(*device));
     }
     return results;
@@ -103,7 +105,7 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs) {
 
   std::vector<Tensor> results;
   try {
-    for (Slot& result : state_->routine.run(device, std::move(slots), {}, nullptr))
+    for (Slot& result : state_->routine.run(device, std::move(slots), {}, {}))
       results.push_back(result.on_host(device));
   } catch (...) {
     state_->finish();  // A bad index earlier in the run is the likelier cause.
@@ -111,6 +113,21 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs) {
   }
   state_->finish();
   return results;
+}
+
+std::vector<DeviceTensor> Executable::place(std::span<const Tensor> inputs) {
+  const std::scoped_lock lock(state_->mutex);
+  Device& device = state_->load();
+  const ir::Values& parameters = state_->module.parameters();
+  std::vector<DeviceTensor> placed;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    DeviceTensor& tensor = placed.emplace_back(to_device(device, inputs[i]));
+    if (i >= parameters.size() || parameters[i]->rank() != std::ssize(tensor.shape)) continue;
+    if (const auto axis = state_->routine.growing_axis(parameters[i])) {
+      tensor = with_room(device, tensor, *axis, room_for(tensor.shape[*axis]));
+    }
+  }
+  return placed;
 }
 
 std::vector<DeviceTensor> Executable::run(std::span<const DeviceTensor> inputs) {

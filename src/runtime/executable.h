@@ -10,12 +10,20 @@
 
 namespace gk::runtime {
 
-/// A dense row-major array in the memory of a target's device.
+class Claim;
+
+/// A row-major array in the memory of a target's device. It is dense, unless it is a key/value cache with
+/// room to grow.
 struct DeviceTensor {
   DType type = DType::f32;
   Ints shape;
   Memory memory;
+  std::shared_ptr<const Claim> claim;  ///< Null if it is dense.
 };
+
+Ints strides_of(const DeviceTensor& tensor);
+/// The tensor itself if it is dense; else a copy.
+DeviceTensor make_dense(Device& device, const DeviceTensor& tensor);
 
 DeviceTensor to_device(Device& device, const Tensor& tensor);
 Tensor to_host(Device& device, const DeviceTensor& tensor);
@@ -49,8 +57,11 @@ class Executable {
   void load();
 
   std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// Uploads inputs as a decoding loop would have them: each key/value cache has room to grow.
+  std::vector<DeviceTensor> place(std::span<const Tensor> inputs);
   /// Queues a run on device memory and does not wait for it. If the caller has dropped the last results and
   /// passes the same inputs, it allocates nothing.
+  /// A key/value cache that is passed back grows in place, unless a longer result from it is still held.
   std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs);
   /// Waits for queued runs, and throws if one met an index out of range.
   void finish();

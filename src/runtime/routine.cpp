@@ -15,8 +15,8 @@ using ir::Value;
 /// The values and sizes of one run.
 class Routine::Run {
  public:
-  Run(Routine& routine, Device& device, Bindings sizes, std::vector<KernelTime>* times)
-      : routine_(routine), device_(device), sizes_(std::move(sizes)), times_(times) {}
+  Run(Routine& routine, Device& device, Bindings sizes, RunMode mode)
+      : routine_(routine), device_(device), sizes_(std::move(sizes)), mode_(mode) {}
 
   std::vector<Slot> operator()(std::vector<Slot> inputs) {
     const ir::Values& parameters = routine_.module_.parameters();
@@ -47,9 +47,9 @@ class Routine::Run {
   void run_stage(const Stage& stage, Segment* segment) {
     for (const ir::Requirement& requirement : stage.requirements) requirement.check(sizes_);
     if (segment != nullptr) {
-      std::vector<const DeviceTensor*> inputs;
-      for (Value input : stage.inputs) inputs.push_back(&slot(input).on_device(device_));
-      std::vector<DeviceTensor> results = segment->run(inputs, sizes_, times_);
+      std::vector<DeviceTensor> inputs;
+      for (Value input : stage.inputs) inputs.push_back(slot(input).on_device(device_));
+      std::vector<DeviceTensor> results = segment->run(std::move(inputs), sizes_, mode_);
       for (std::size_t i = 0; i < results.size(); ++i) slots_[stage.outputs[i]] = Slot(std::move(results[i]));
     }
     for (Value step : stage.host_steps) run_on_host(step);
@@ -67,8 +67,8 @@ class Routine::Run {
     const auto start = std::chrono::steady_clock::now();
     slots_[step] = Slot(ref::evaluate(*step, inputs, sizes_));
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    if (times_ != nullptr)
-      times_->push_back({std::string(to_string(step->op)), "host", {step->origin}, time.count()});
+    if (mode_.times != nullptr)
+      mode_.times->push_back({std::string(to_string(step->op)), "host", {step->origin}, time.count()});
   }
 
   /// The host reads only conditions, counters and scanned values. The rest pass through it as Tensors that
@@ -79,7 +79,7 @@ class Routine::Run {
     const std::size_t counters = is_loop ? 2 : 0;
     const std::size_t conditions = is_loop ? 1 : 0;
     const auto wrap = [&](Slot& value, bool is_read) {
-      return is_read ? value.on_host(device_) : alias_on_host(value.on_device(device_));
+      return is_read ? value.on_host(device_) : alias_on_host(make_dense(device_, value.on_device(device_)));
     };
     const auto unwrap = [](const Tensor& tensor, bool is_read) {
       return is_read ? Slot(tensor) : Slot(alias_on_device(tensor));
@@ -89,7 +89,8 @@ class Routine::Run {
       std::vector<Slot> inputs;
       for (const Tensor& argument : arguments) inputs.push_back(unwrap(argument, inputs.size() < counters));
       std::vector<Tensor> results;
-      for (Slot& result : routine_.bodies_.at(step)[body]->run(device_, std::move(inputs), sizes, times_)) {
+      for (Slot& result :
+           routine_.bodies_.at(step)[body]->run(device_, std::move(inputs), sizes, {.times = mode_.times})) {
         results.push_back(
             wrap(result, results.size() < conditions || results.size() >= conditions + carried));
       }
@@ -108,7 +109,7 @@ class Routine::Run {
   Routine& routine_;
   Device& device_;
   Bindings sizes_;
-  std::vector<KernelTime>* times_;
+  RunMode mode_;
   std::unordered_map<Value, Slot> slots_;
 };
 
@@ -137,9 +138,18 @@ void Routine::collect_segments(std::vector<Segment*>& segments) {
   }
 }
 
-std::vector<Slot> Routine::run(Device& device, std::vector<Slot> inputs, Bindings sizes,
-                               std::vector<KernelTime>* times) {
-  return Run(*this, device, std::move(sizes), times)(std::move(inputs));
+std::optional<std::int64_t> Routine::growing_axis(Value parameter) const {
+  for (std::size_t i = 0; i < stages_.size(); ++i) {
+    if (!segments_[i]) continue;
+    for (const kir::Cache& cache : segments_[i]->caches()) {
+      if (stages_[i].inputs[cache.parameter] == parameter) return cache.axis;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Slot> Routine::run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode) {
+  return Run(*this, device, std::move(sizes), mode)(std::move(inputs));
 }
 
 }  // namespace gk::runtime

@@ -18,9 +18,11 @@ class Routine {
   /// Appends the segments, those of bodies too.
   void collect_segments(std::vector<Segment*>& segments);
 
-  /// `sizes` holds the symbols of outer modules. `times` is as in Segment::run.
-  std::vector<Slot> run(Device& device, std::vector<Slot> inputs, Bindings sizes,
-                        std::vector<KernelTime>* times);
+  /// The axis along which a parameter grows, if it is a key/value cache.
+  std::optional<std::int64_t> growing_axis(ir::Value parameter) const;
+
+  /// `sizes` holds the symbols of outer modules.
+  std::vector<Slot> run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode);
 
  private:
   class Run;

@@ -1,8 +1,10 @@
 #include "runtime/segment.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
+#include "runtime/cache_buffer.h"
 #include "runtime/weights.h"
 
 namespace gk::runtime {
@@ -22,12 +24,24 @@ std::vector<Lifetime> find_lifetimes(const kir::Plan& plan) {
   return lifetimes;
 }
 
+/// Rounds up by at most an eighth, so that a size which creeps up seldom moves its neighbours in the arena.
+std::size_t coarsen(std::size_t bytes) {
+  constexpr std::size_t kLeastStep = 4096;
+  const std::size_t step = std::max(std::bit_floor(bytes) / 8, kLeastStep);
+  return (bytes + step - 1) / step * step;
+}
+
 }  // namespace
 
 Segment::Segment(ir::Module graph, const Target& target)
     : graph_(std::move(graph)), outputs_(graph_.outputs().size()) {
   target.adapt(graph_);
-  plan_ = kir::lower(graph_, target.capabilities());
+  caches_ = kir::find_caches(graph_);
+  plan_ = kir::lower(graph_, target.capabilities(), caches_);
+  for (const kir::Cache& cache : caches_) {
+    for (const Expr symbol : {cache.past_room, cache.present_room, cache.copied})
+      collect_variables(symbol, symbols_);
+  }
   lifetimes_ = find_lifetimes(plan_);
   for (ir::Value value : graph_.sorted()) {
     for (const Expr symbol : symbols_of(*value)) collect_variables(symbol, symbols_);
@@ -42,10 +56,6 @@ void Segment::load(Device& device) {
 }
 
 ArenaLayout Segment::lay_out_arena(const Bindings& sizes) {
-  // Reusing memory at once would order kernels that could run side by side. Only small ones gain from that.
-  constexpr std::size_t kSmallBytes = std::size_t{4} << 20U;
-  const std::size_t grace = device_->is_host() ? 0 : 4;
-
   std::vector<Lifetime> blocks = lifetimes_;
   for (std::size_t id = 0; id < blocks.size(); ++id) {
     const kir::Buffer& buffer = plan_.buffers[id];
@@ -54,7 +64,9 @@ ArenaLayout Segment::lay_out_arena(const Bindings& sizes) {
   for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
     blocks.push_back({i < plan_.setup_count ? 0 : code_->scratch_bytes(i, sizes), i, i});
   }
-  for (Lifetime& block : blocks) block.last += block.bytes <= kSmallBytes ? grace : 0;
+  if (!caches_.empty()) {
+    for (Lifetime& block : blocks) block.bytes = coarsen(block.bytes);
+  }
   return plan_arena(blocks);
 }
 
@@ -86,7 +98,7 @@ Frame Segment::make_frame(const Key& key, const Bindings& sizes) {
   return frame;
 }
 
-Replay& Segment::find_replay(Key key, const Bindings& sizes) {
+Replay& Segment::find_replay(Key key, const Bindings& sizes, bool grows_in_place) {
   auto found =
       std::find_if(recordings_.begin(), recordings_.end(), [&](const Recording& r) { return r.key == key; });
   if (found != recordings_.end()) {
@@ -100,7 +112,11 @@ Replay& Segment::find_replay(Key key, const Bindings& sizes) {
   const auto is_alike = [&](const Recording& recording) { return recording.key.sizes == key.sizes; };
   auto spare = std::find_if(recordings_.rbegin(), recordings_.rend(),
                             [](const Recording& r) { return r.key.addresses.empty(); });
-  if (std::count_if(recordings_.begin(), recordings_.end(), is_alike) >= most_alike) {
+  const auto is_last_token = [](const Recording& recording) { return recording.grows_in_place; };
+  if (grows_in_place && std::any_of(recordings_.begin(), recordings_.end(), is_last_token)) {
+    // No length comes twice in decoding, so one recording follows the cache as it grows.
+    spare = std::find_if(recordings_.rbegin(), recordings_.rend(), is_last_token);
+  } else if (std::count_if(recordings_.begin(), recordings_.end(), is_alike) >= most_alike) {
     spare = std::find_if(recordings_.rbegin(), recordings_.rend(), is_alike);
   } else if (spare == recordings_.rend() && recordings_.size() >= kMostRecordings) {
     spare = recordings_.rbegin();
@@ -111,31 +127,77 @@ Replay& Segment::find_replay(Key key, const Bindings& sizes) {
     recordings_.erase(std::next(spare).base());
   }
   if (!replay || !replay->rebind(frame)) replay = code_->record(frame);
-  return *recordings_.emplace_front(Recording{std::move(key), std::move(replay)}).replay;
+  return *recordings_.emplace_front(Recording{std::move(key), std::move(replay), grows_in_place}).replay;
 }
 
-std::vector<DeviceTensor> Segment::run(std::span<const DeviceTensor* const> inputs, const Bindings& sizes,
-                                       std::vector<KernelTime>* times) {
-  Key key{sizes(symbols_)};
-  for (const DeviceTensor* input : inputs) key.addresses.push_back(input->memory.get());
+/// Kernels take one room for the pasts of one length. Any input that is laid out otherwise is copied.
+void Segment::make_pasts_usable(std::vector<DeviceTensor>& inputs, Bindings& sizes) {
+  std::vector<bool> is_past(inputs.size());
+  for (const kir::Cache& cache : caches_) {
+    DeviceTensor& past = inputs[cache.parameter];
+    is_past[cache.parameter] = true;
+    if (past.claim && past.claim->axis() != cache.axis) past = make_dense(*device_, past);
+    const std::int64_t own_room = allocated_shape(past)[cache.axis];
+    const std::int64_t room = sizes.find(cache.past_room).value_or(own_room);
+    if (room != own_room) past = with_room(*device_, past, cache.axis, room);
+    sizes.set(cache.past_room, room);
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!is_past[i] && inputs[i].claim) inputs[i] = make_dense(*device_, inputs[i]);
+  }
+}
+
+/// The caches of one length grow in place all together or not at all. Returns whether any did.
+bool Segment::place_presents(const std::vector<DeviceTensor>& inputs, std::vector<DeviceTensor>& results,
+                             Bindings& sizes, bool grow) {
+  for (const kir::Cache& cache : caches_) {
+    const DeviceTensor& past = inputs[cache.parameter];
+    DeviceTensor& present = results[cache.output];
+    if (grow && past.claim) present.claim = past.claim->extend(present.shape[cache.axis]);
+    if (!present.claim) sizes.set(cache.copied, past.shape[cache.axis]);
+  }
+  bool in_place = false;
+  for (const kir::Cache& cache : caches_) {
+    DeviceTensor& present = results[cache.output];
+    const std::int64_t rows = present.shape[cache.axis];
+    if (sizes.find(cache.copied)) {
+      present.claim = grow ? std::make_shared<Claim>(cache.axis, room_for(rows), rows) : nullptr;
+    } else {
+      present.memory = inputs[cache.parameter].memory;
+      in_place = true;
+    }
+    sizes.set(cache.present_room, allocated_shape(present)[cache.axis]);
+  }
+  for (const kir::Cache& cache : caches_) sizes.set(cache.copied, sizes.find(cache.copied).value_or(0));
+  return in_place;
+}
+
+std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode) {
   std::vector<DeviceTensor> results;
-  for (const ir::Output& output : graph_.outputs()) {
-    DeviceTensor result{output.value->dtype(), sizes(output.value->dims())};
-    result.memory = outputs_[results.size()].take(*device_, byte_count(result.type, result.shape));
+  for (const ir::Output& output : graph_.outputs())
+    results.push_back({output.value->dtype(), sizes(output.value->dims())});
+  make_pasts_usable(inputs, sizes);
+  const bool grows_in_place = place_presents(inputs, results, sizes, mode.grows_caches);
+
+  Key key{sizes(symbols_)};
+  for (const DeviceTensor& input : inputs) key.addresses.push_back(input.memory.get());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    DeviceTensor& result = results[i];
+    if (!result.memory)
+      result.memory = outputs_[i].take(*device_, byte_count(result.type, allocated_shape(result)));
     key.addresses.push_back(result.memory.get());
-    results.push_back(std::move(result));
   }
 
-  Replay& replay = find_replay(std::move(key), sizes);
-  if (times == nullptr) {
+  Replay& replay = find_replay(std::move(key), sizes, grows_in_place);
+  if (mode.times == nullptr) {
     replay.run();
     return results;
   }
   std::size_t index = plan_.setup_count;
   for (const double milliseconds : replay.profile()) {
     const kir::Kernel& kernel = plan_.kernels.at(index);
-    times->push_back({kernel.name, code_->describe(index++, sizes), kernel.origins, milliseconds,
-                      sizes(bytes_moved(plan_, kernel)), sizes(operation_count(kernel))});
+    mode.times->push_back({kernel.name, code_->describe(index++, sizes), kernel.origins, milliseconds,
+                           sizes(bytes_moved(plan_, kernel)), sizes(operation_count(kernel))});
   }
   return results;
 }

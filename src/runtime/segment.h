@@ -4,10 +4,18 @@
 #include <memory>
 #include <vector>
 
+#include "kir/caches.h"
 #include "runtime/arena.h"
 #include "runtime/tensors.h"
 
 namespace gk::runtime {
+
+struct RunMode {
+  /// Whether results that are key/value caches get room to grow. Otherwise all results are dense.
+  bool grows_caches = false;
+  /// If given, the run is waited for and the time of each kernel is appended.
+  std::vector<KernelTime>* times = nullptr;
+};
 
 /// A straight-line graph on a target: its kernels, weights and arena, and a recording for each recent shape.
 class Segment {
@@ -18,9 +26,9 @@ class Segment {
   void set_code(std::unique_ptr<Code> code) { code_ = std::move(code); }
   void load(Device& device);
 
-  /// Queues a run. With `times`, it waits instead and appends the time of each kernel.
-  std::vector<DeviceTensor> run(std::span<const DeviceTensor* const> inputs, const Bindings& sizes,
-                                std::vector<KernelTime>* times);
+  const std::vector<kir::Cache>& caches() const { return caches_; }
+
+  std::vector<DeviceTensor> run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode);
 
   /// Throws if a finished run met an index out of range.
   void check_faults();
@@ -35,13 +43,18 @@ class Segment {
   struct Recording {
     Key key;
     std::unique_ptr<Replay> replay;
+    bool grows_in_place = false;
   };
 
-  Replay& find_replay(Key key, const Bindings& sizes);
+  void make_pasts_usable(std::vector<DeviceTensor>& inputs, Bindings& sizes);
+  bool place_presents(const std::vector<DeviceTensor>& inputs, std::vector<DeviceTensor>& results,
+                      Bindings& sizes, bool grow);
+  Replay& find_replay(Key key, const Bindings& sizes, bool grows_in_place);
   Frame make_frame(const Key& key, const Bindings& sizes);
   ArenaLayout lay_out_arena(const Bindings& sizes);
 
   ir::Module graph_;
+  std::vector<kir::Cache> caches_;
   kir::Plan plan_;
   Dims symbols_;
   std::vector<Lifetime> lifetimes_;  ///< By buffer, without sizes.

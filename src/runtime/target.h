@@ -54,6 +54,9 @@ class Code {
   virtual ~Code() = default;
   /// Queues one set-up kernel. Only its own buffers are set in the frame.
   virtual void run_setup(std::size_t kernel, const Frame& frame) = 0;
+  /// Called once for each other kernel, with only constant buffers set in the frame. The target may copy
+  /// constants into layouts of its own; it returns those that this kernel will never read again.
+  virtual std::vector<kir::BufferId> load(std::size_t /*kernel*/, const Frame& /*frame*/) { return {}; }
   virtual std::size_t scratch_bytes(std::size_t kernel, const Bindings& sizes) = 0;
   /// Constant buffers hold their final values by now, and have the same address in every frame. Temporaries
   /// share memory: kernels may overlap in time only where their address ranges do not conflict.

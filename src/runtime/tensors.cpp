@@ -31,12 +31,14 @@ DeviceTensor to_device(Device& device, const Tensor& tensor) {
 
 Tensor to_host(Device& device, const DeviceTensor& tensor) {
   Tensor copy(tensor.type, tensor.shape);
-  if (copy.size() > 0) device.download(copy.data(), tensor.memory.get(), copy.bytes());
+  if (copy.size() > 0) device.download(copy.data(), make_dense(device, tensor).memory.get(), copy.bytes());
   return copy;
 }
 
 const Tensor& Slot::on_host(Device& device) {
-  if (!host_) host_ = device.is_host() ? alias_on_host(device_.value()) : to_host(device, device_.value());
+  if (!host_)
+    host_ = device.is_host() ? alias_on_host(make_dense(device, device_.value()))
+                             : to_host(device, device_.value());
   return *host_;
 }
 

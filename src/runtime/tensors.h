@@ -9,7 +9,7 @@ namespace gk::runtime {
 
 std::size_t byte_count(DType type, const Ints& shape);
 
-/// The same bytes, wherever they are, under the other class.
+/// The same dense bytes, wherever they are, under the other class.
 DeviceTensor alias_on_device(const Tensor& tensor);
 Tensor alias_on_host(const DeviceTensor& tensor);
 

@@ -1,5 +1,7 @@
 #include "runtime/weights.h"
 
+#include <algorithm>
+
 #include "runtime/tensors.h"
 
 namespace gk::runtime {
@@ -13,6 +15,13 @@ Memory place(const kir::Buffer& buffer, Device& device) {
   return memory;
 }
 
+void run_setup(std::size_t kernel, Code& code, Device& device, Frame& frame) {
+  const std::size_t scratch_bytes = code.scratch_bytes(kernel, frame.sizes);
+  const Memory scratch = scratch_bytes > 0 ? device.allocate(scratch_bytes) : nullptr;
+  frame.scratch[kernel] = scratch.get();
+  code.run_setup(kernel, frame);
+}
+
 }  // namespace
 
 std::vector<Memory> load_weights(const kir::Plan& plan, Code& code, Device& device, std::byte* status) {
@@ -22,6 +31,7 @@ std::vector<Memory> load_weights(const kir::Plan& plan, Code& code, Device& devi
   }
 
   std::vector<Memory> memory(plan.buffers.size());
+  std::vector<bool> kept(plan.buffers.size());
   Frame frame{{}, std::vector<std::byte*>(plan.buffers.size()), std::vector<std::byte*>(plan.kernels.size())};
   for (std::size_t id = 0; id < plan.buffers.size(); ++id) {
     if (plan.buffers[id].role == kir::Buffer::Role::status) frame.buffers[id] = status;
@@ -35,14 +45,11 @@ std::vector<Memory> load_weights(const kir::Plan& plan, Code& code, Device& devi
         frame.buffers[id] = memory[id].get();
       }
     }
-    if (i >= plan.setup_count) continue;
-
-    const std::size_t scratch_bytes = code.scratch_bytes(i, frame.sizes);
-    const Memory scratch = scratch_bytes > 0 ? device.allocate(scratch_bytes) : nullptr;
-    frame.scratch[i] = scratch.get();
-    code.run_setup(i, frame);
+    const std::vector<kir::BufferId> spent = i < plan.setup_count ? inputs : code.load(i, frame);
+    if (i < plan.setup_count) run_setup(i, code, device, frame);
     for (const kir::BufferId id : inputs) {
-      if (last_reader[id] != i) continue;
+      kept[id] = kept[id] || std::count(spent.begin(), spent.end(), id) == 0;
+      if (last_reader[id] != i || kept[id]) continue;
       memory[id].reset();
       plan.buffers[id].literal.release_pages();
     }

@@ -37,7 +37,7 @@ class LowerTest : public testing::Test {
   /// The names of the kernels of a run.
   std::vector<std::string> fuse(Value result) {
     module.add_output("y", result);
-    plan = lower(module, {[](const ir::Instruction&) { return true; }, true, true, 16});
+    plan = lower(module, {[](const ir::Instruction&) { return true; }, true, true, true, 16});
     std::vector<std::string> names;
     for (std::size_t i = plan.setup_count; i < plan.kernels.size(); ++i)
       names.push_back(plan.kernels[i].name);

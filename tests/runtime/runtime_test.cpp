@@ -104,7 +104,7 @@ TEST_F(ExecutableTest, ABadIndexFailsOnlyItsOwnRun) {
 TEST_F(ExecutableTest, AWrongInputIsNamed) {
   compile(b.add(x, x));
   EXPECT_THAT([&] { run({Tensor(DType::f32, {2, 2})}); },
-              ThrowsMessage<Error>(HasSubstr("input \"x\" must be")));
+              ThrowsMessage<Error>(HasSubstr("input \"x\" has the wrong shape")));
   EXPECT_THAT([&] { run({}); }, ThrowsMessage<Error>(HasSubstr("takes 1 inputs, but got 0")));
 }
 

@@ -31,6 +31,7 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
                 },
             .packs_weights = true,
             .gated_matmul = true,
+            .joins_in_place = true,
             .operand_alignment = 16};
   }
 

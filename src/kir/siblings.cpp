@@ -1,0 +1,62 @@
+#include "kir/siblings.h"
+
+#include <algorithm>
+
+namespace gk::kir {
+namespace {
+
+constexpr std::size_t kMostStores = 4;
+constexpr std::size_t kMostNodes = 64;
+
+bool is_plain(const Kernel& kernel) {
+  const auto binds = [](const Node& node) { return node.kind == Node::Kind::bind_index; };
+  return std::holds_alternative<Loops>(kernel.anchor) && kernel.reduce_axes.empty() &&
+         std::none_of(kernel.nodes.begin(), kernel.nodes.end(), binds) && !kernel.stores.front().combine;
+}
+
+bool share_any(const std::vector<BufferId>& a, const std::vector<BufferId>& b) {
+  return std::find_first_of(a.begin(), a.end(), b.begin(), b.end()) != a.end();
+}
+
+bool can_merge(const Kernel& first, const Kernel& second) {
+  const auto same = [](const Axis& a, const Axis& b) { return a.variable == b.variable; };
+  return is_plain(first) && is_plain(second) && first.stores.size() < kMostStores &&
+         first.nodes.size() + second.nodes.size() <= kMostNodes &&
+         std::equal(first.axes.begin(), first.axes.end(), second.axes.begin(), second.axes.end(), same) &&
+         !share_any(writes(first), reads(second)) && !share_any(writes(first), writes(second));
+}
+
+void absorb(Kernel& first, Kernel second) {
+  std::vector<NodeId> new_ids;
+  for (Node& node : second.nodes) {
+    for (NodeId& arg : node.args) arg = new_ids[arg];
+    new_ids.push_back(
+        static_cast<NodeId>(std::find(first.nodes.begin(), first.nodes.end(), node) - first.nodes.begin()));
+    if (new_ids.back() == std::ssize(first.nodes)) first.nodes.push_back(std::move(node));
+  }
+  for (Store store : second.stores) {
+    store.value = new_ids[store.value];
+    first.stores.push_back(store);
+  }
+  for (std::string& origin : second.origins) {
+    if (std::count(first.origins.begin(), first.origins.end(), origin) == 0)
+      first.origins.push_back(std::move(origin));
+  }
+  if (!first.name.ends_with(second.name)) first.name += "_and_" + second.name;
+}
+
+}  // namespace
+
+void merge_siblings(std::vector<Kernel>& kernels) {
+  std::vector<Kernel> merged;
+  for (Kernel& kernel : kernels) {
+    if (!merged.empty() && can_merge(merged.back(), kernel)) {
+      absorb(merged.back(), std::move(kernel));
+    } else {
+      merged.push_back(std::move(kernel));
+    }
+  }
+  kernels = std::move(merged);
+}
+
+}  // namespace gk::kir
