@@ -51,10 +51,35 @@ std::unique_ptr<Step> plan_step(const Site& site, const Policy& policy) {
     if (std::unique_ptr<Step> step = plan()) candidates.push_back(std::move(step));
   };
   const auto* conv = std::get_if<kir::Conv>(&site.kernel.anchor);
-  if (policy.library != nullptr) consider([&] { return onednn::plan_step(site, *policy.library); });
+  if (policy.library != nullptr && wants_onednn(site.kernel, policy.settings, policy.options)) {
+    consider([&] { return onednn::plan_step(site, *policy.library); });
+  }
   if (conv != nullptr && policy.options.fast_math) consider([&] { return plan_winograd(site, *conv); });
   consider([&] { return plan_exactly(site); });
   return fastest_of(std::move(candidates));
+}
+
+/// Whether it is a matmul or conv with something to compute. Hints may be too small for that.
+bool is_product_at(const kir::Kernel& kernel, const Bindings& sizes) {
+  Dims extents;
+  if (const auto* conv = std::get_if<kir::Conv>(&kernel.anchor)) {
+    extents = conv->out;
+  } else if (const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor)) {
+    extents = matmul->a.dims;
+  } else {
+    return false;
+  }
+  for (const kir::Axis& axis : kernel.axes) extents.push_back(axis.extent);
+  return std::all_of(extents.begin(), extents.end(), [&](Expr extent) { return sizes(extent) > 0; });
+}
+
+/// Whether a matmul needs nothing of its weights' buffer but one packed copy.
+bool is_only_packed(const kir::Plan& plan, const kir::Kernel& kernel, const kir::Matmul& matmul) {
+  const kir::View& b = matmul.b;
+  return is_fixed(plan, b) && b.dims[2].is_constant() && b.dims[3].is_constant() &&
+         matmul.a.buffer != b.buffer &&
+         std::none_of(kernel.nodes.begin(), kernel.nodes.end(),
+                      [&](const kir::Node& node) { return node.buffer == b.buffer; });
 }
 
 class Replay final : public runtime::Replay {
@@ -102,12 +127,25 @@ class Code final : public runtime::Code {
       : plan_(plan), policy_(std::move(policy)), latest_(plan.kernels.size()) {}
 
   void run_setup(std::size_t kernel, const runtime::Frame& frame) override {
-    // Set-up buffers are freed and their addresses used again, so nothing packed here may be kept.
+    // What is packed for a kernel that runs once is not worth keeping.
     WeightCache weights;
     Step& once = *step(kernel, frame.sizes);
     once.prepare(frame.buffers, weights);
     once.run(frame.buffers, frame.scratch[kernel]);
     latest_[kernel] = {};
+  }
+
+  /// Packs weights as typical sizes want them, so that the first run is like any other.
+  std::vector<kir::BufferId> load(std::size_t index, const runtime::Frame& frame) override {
+    const kir::Kernel& kernel = plan_.kernels[index];
+    Bindings typical;
+    for (const Expr symbol : symbols_of(plan_, kernel)) typical.set(symbol, symbol.hint());
+    if (!is_product_at(kernel, typical)) return {};
+    step(index, typical)->prepare(frame.buffers, weights_);
+    const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor);
+    if (matmul != nullptr && policy_.library == nullptr && is_only_packed(plan_, kernel, *matmul))
+      return {matmul->b.buffer};
+    return {};
   }
 
   std::size_t scratch_bytes(std::size_t kernel, const Bindings& sizes) override {
@@ -131,8 +169,8 @@ class Code final : public runtime::Code {
  private:
   struct Planned {
     std::vector<Expr> symbols;
-Ints sizes;
- std::shared_ptr<Step> step;
+    Ints sizes;
+    std::shared_ptr<Step> step;
   };
 
   Site site(std::size_t kernel, const Bindings& sizes) const {
@@ -147,7 +185,7 @@ Ints sizes;
       latest.step = plan_step(site(kernel, sizes), kernel < plan_.setup_count ? Policy{} : policy_);
       latest.sizes = std::move(values);
     }
-return latest.step;
+    return latest.step;
   }
 
   const kir::Plan& plan_;
@@ -157,6 +195,14 @@ return latest.step;
 };
 
 }  // namespace
+
+bool wants_onednn(const kir::Kernel& kernel, const Settings& settings,
+                  const runtime::CompileOptions& options) {
+  const bool is_product =
+      std::holds_alternative<kir::Matmul>(kernel.anchor) || std::holds_alternative<kir::Conv>(kernel.anchor);
+  return is_product && (settings.prefer_onednn || options.exhaustive_tune ||
+                        (settings.instructions == InstructionSet::avx512 && onednn::is_preferred(kernel)));
+}
 
 std::unique_ptr<runtime::Code> make_code(const kir::Plan& plan, const Settings& settings,
                                          const runtime::CompileOptions& options,

@@ -59,7 +59,11 @@ class Target final : public runtime::Target {
                                                       const runtime::CompileOptions& options,
                                                       runtime::CompileReport& report) override {
     const onednn::Library* library = nullptr;
-    if (options.exhaustive_tune || settings_.prefer_onednn) {
+    const auto has_use = [&](const kir::Plan* plan) {
+      return std::any_of(plan->kernels.begin(), plan->kernels.end(),
+                         [&](const kir::Kernel& kernel) { return wants_onednn(kernel, settings_, options); });
+    };
+    if (std::any_of(plans.begin(), plans.end(), has_use)) {
       std::string why_not;
       library = onednn::find_library(why_not);
       if (library == nullptr)

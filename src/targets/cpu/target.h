@@ -10,7 +10,7 @@ namespace gk::cpu {
 /// The defaults suit the machine. Others let one machine test every path.
 struct Settings {
   InstructionSet instructions = best_instruction_set();
-  /// Gives oneDNN all that it can run. Otherwise it has only what tuning finds it faster at.
+  /// Gives oneDNN all that it can run. Otherwise it has only what it is known or measured to be faster at.
   bool prefer_onednn = false;
 };
 

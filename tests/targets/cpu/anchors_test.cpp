@@ -62,8 +62,8 @@ Value finish_conv(Graph& g, Value y, Fn activation) {
 }
 
 TEST(CpuMatmul, OddSizesWithConstantAndVaryingWeights) {
-  const Ints sizes[] = {{1, 1, 1},     {1, 70, 48}, {2, 33, 37}, {7, 800, 16}, {13, 5, 100},
-                        {200, 17, 65}, {40, 64, 1}, {5, 0, 8},   {0, 4, 8}};
+  const Ints sizes[] = {{1, 1, 1},    {1, 70, 48},   {2, 33, 37}, {11, 1200, 20}, {7, 800, 16},
+                        {13, 5, 100}, {200, 17, 65}, {40, 64, 1}, {5, 0, 8},      {0, 4, 8}};
   for (const Ints& size : sizes) {
     for (const DType type : {f32, f16, bf16}) {
       SCOPED_TRACE(format("{} {}", join(size), type));
@@ -128,6 +128,7 @@ TEST(CpuConv, Shapes) {
     g.output(finish_conv(g, convolve(g, shape), Fn::relu));
     g.output(convolve(g, shape, f32, /*constant=*/false));
     g.output(convolve(g, shape, f16));
+    g.output(convolve(g, shape, bf16));
     g.expect_matches();
   }
 }
@@ -185,8 +186,9 @@ Value attend(Graph& g, const AttentionCase& shape, DType type, Value bias, bool 
 }
 
 TEST(CpuAttention, Shapes) {
-  const AttentionCase shapes[] = {{2, 2, 50, 50, 40, 40}, {4, 2, 1, 300, 16, 32}, {2, 1, 14, 530, 5, 7},
-                                  {1, 1, 2, 9, 3, 3},     {1, 1, 20, 6, 8, 8},    {1, 1, 1, 1, 1, 1}};
+  const AttentionCase shapes[] = {{2, 2, 50, 50, 40, 40}, {4, 2, 1, 300, 16, 32}, {16, 2, 1, 70, 16, 8},
+                                  {2, 1, 14, 530, 5, 7},  {1, 1, 2, 9, 3, 3},     {1, 1, 20, 6, 8, 8},
+                                  {1, 1, 1, 1, 1, 1}};
   for (const AttentionCase& shape : shapes) {
     SCOPED_TRACE(format("{} queries, {} keys", shape.queries, shape.keys));
     Graph g;

@@ -5,6 +5,7 @@
 
 namespace gk::cpu {
 
+/// A fixed b is packed in one way for all sizes, and never read again.
 std::unique_ptr<Step> plan_matmul(const Site& site, const kir::Matmul& matmul);
 std::unique_ptr<Step> plan_conv(const Site& site, const kir::Conv& conv);
 /// Null unless the method applies and pays. It rounds about ten times worse than plan_conv.

@@ -40,8 +40,9 @@ class AttentionStep final : public Step {
         padded_width_(round_up(width_, matrices_.panel_width)) {
     if (attention.bias) {
       bias_.emplace(*attention.bias, site.sizes);
-      widen_bias_ = find_convert(vectors_, bias_->type, DType::f32); }
-if (queries_ == 1 && k_.dims[0] * k_.dims[1] >= thread_count()) join_heads();
+      widen_bias_ = find_convert(vectors_, bias_->type, DType::f32);
+    }
+    if (queries_ == 1 && k_.dims[0] * k_.dims[1] >= thread_count()) join_heads();
     const Index heads = std::max<Index>(q_.dims[0] * q_.dims[1], 1);
     const Index for_threads = std::min(divide_up(4 * thread_count(), heads), queries_ / kFewestQueries);
     query_blocks_ = std::max({divide_up(queries_, kMostQueries), for_threads, Index{1}});

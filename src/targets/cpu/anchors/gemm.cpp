@@ -18,7 +18,8 @@ constexpr Index kBlockDepth = 1152;
 constexpr Index kBlockElements = 24 * 1024;
 constexpr Index kBlockRows = 192;
 constexpr Index kFewestRows = 24;
-/// Up to this many rows, b is streamed past them as it is. For more, half precision is widened a block at a time.
+/// Up to this many rows, b is streamed past them as it is. For more, half precision is widened a block at a
+/// time.
 constexpr Index kFewRows = 9;
 /// Multiplications that are worth handing to another thread.
 constexpr double kTaskWork = 60'000;

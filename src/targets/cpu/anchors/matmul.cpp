@@ -31,8 +31,9 @@ std::unique_ptr<Step> plan_matmul(const Site& site, const kir::Matmul& matmul) {
   const Index columns = b.dims[kColumnAxis];
 
   // Packing b in each run pays only if many rows use it, and a panel is wasted on a column or two.
-  const bool thin = !is_fixed(site.plan, matmul.b) && rows <= 2;
-  const bool by_dots = (thin || columns <= 2) && b.is_dense(kRowAxis) && depth >= matrices.lanes;
+  const bool varies = !is_fixed(site.plan, matmul.b);
+  const bool thin = varies && rows <= 2;
+  const bool by_dots = (thin || (varies && columns <= 2)) && b.is_dense(kRowAxis) && depth >= matrices.lanes;
   const bool in_place = by_dots || (thin && b.is_dense(kColumnAxis) && columns % matrices.lanes == 0);
 
   Gemm gemm{

@@ -84,7 +84,7 @@ void run_copy(const Step& copy, std::byte* from, std::byte* to) {
 
 }  // namespace
 
-std::byte* WeightCache::get(const std::byte* source, Ints layout, std::size_t bytes,
+std::byte* WeightCache::get(kir::BufferId source, Ints layout, std::size_t bytes,
                             const std::function<void(std::byte*)>& fill) {
   std::shared_ptr<std::byte>& entry = entries_[{source, std::move(layout)}];
   if (!entry) {
@@ -165,7 +165,7 @@ std::size_t Operand::bytes() const {
 void Operand::prepare(Buffers buffers, WeightCache& weights) {
   const Array& source = layout_.source;
   if (!copied_ || copy_ || packed_ != nullptr || element_count(source.dims) == 0) return;
-  packed_ = weights.get(buffers[source.buffer], layout_.key(), bytes(), [&](std::byte* memory) {
+  packed_ = weights.get(source.buffer, layout_.key(), bytes(), [&](std::byte* memory) {
     run_copy(*CopyPlanner().plan(layout_, instructions_), buffers[source.buffer], memory);
     literal_.release_pages();
   });

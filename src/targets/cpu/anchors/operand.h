@@ -14,11 +14,11 @@ namespace gk::cpu {
 class WeightCache {
  public:
   /// The `bytes` made from `source` in the way that `layout` stands for. `fill` makes them if they are new.
-  std::byte* get(const std::byte* source, Ints layout, std::size_t bytes,
+  std::byte* get(kir::BufferId source, Ints layout, std::size_t bytes,
                  const std::function<void(std::byte*)>& fill);
 
  private:
-  std::map<std::pair<const std::byte*, Ints>, std::shared_ptr<std::byte>> entries_;
+  std::map<std::pair<kir::BufferId, Ints>, std::shared_ptr<std::byte>> entries_;
 };
 
 /// A dense copy of an array that may reach past its data, as it does for padding.

@@ -70,7 +70,7 @@ class WinogradStep final : public Step {
     Ints key = panels.key();
     key.push_back(kPoints);
     const std::size_t bytes = columns_.units() * kPoints * count * sizeof(float);
-    weights_ = reinterpret_cast<const float*>(weights.get(buffers[w_.buffer], std::move(key), bytes, fill));
+    weights_ = reinterpret_cast<const float*>(weights.get(w_.buffer, std::move(key), bytes, fill));
   }
 
   void run(Buffers buffers, std::byte* scratch) const override {

@@ -47,6 +47,7 @@ class TileChooser {
                           : space_.axes()[tiling.lane_axis].reduced ? kLongestReducedRow
                                                                     : kTileElements;
     tiling.lanes = std::min(extent(tiling.lane_axis), longest);
+    if (!space_.axes()[tiling.lane_axis].reduced) tiling.lanes = shared_lanes(tiling.lane_axis, tiling.lanes);
     const Index wanted = std::max<Index>(kTileElements / tiling.lanes, 1);
     if (wanted == 1 || candidates_.size() == 1) return tiling;
     // Beyond a quarter of a tile, being innermost counts for more than filling it.
@@ -85,6 +86,17 @@ class TileChooser {
       }
     }
     return winner;
+  }
+
+  /// Fewer lanes, if a long reduction would otherwise leave threads without a tile.
+  Index shared_lanes(int lane_axis, Index lanes) const {
+    Index others = 1;
+    Index reduced = 1;
+    for (const int axis : candidates_) {
+      if (axis != lane_axis) (space_.axes()[axis].reduced ? reduced : others) *= extent(axis);
+    }
+    if (reduced < 64) return lanes;
+    return std::min(lanes, round_up(divide_up(extent(lane_axis), divide_up(thread_count(), others)), 32));
   }
 
   /// How often an access happens for each point of all axes.

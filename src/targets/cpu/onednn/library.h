@@ -15,6 +15,7 @@ using Handle = void*;
 using Numbers = const std::int64_t*;
 
 inline constexpr Status kSuccess = 0;
+inline constexpr int kBfloat16 = 2;
 inline constexpr int kFloat = 3;
 inline constexpr int kAnyLayout = 1;
 inline constexpr int kInference = 96;

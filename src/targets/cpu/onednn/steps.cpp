@@ -18,9 +18,11 @@ Ints padded(Ints numbers) {
   return numbers;
 }
 
-Owned describe_layout(const Library& library, const Ints& dims, const Ints& strides) {
+int type_code(DType type) { return type == DType::bf16 ? kBfloat16 : kFloat; }
+
+Owned describe_layout(const Library& library, DType type, const Ints& dims, const Ints& strides) {
   return make(library.memory_desc_create_with_strides, library.memory_desc_destroy,
-              static_cast<int>(dims.size()), padded(dims).data(), kFloat, padded(strides).data());
+              static_cast<int>(dims.size()), padded(dims).data(), type_code(type), padded(strides).data());
 }
 
 /// The stride of an axis of size 1 means nothing to us, but oneDNN recognises layouts by it.
@@ -104,12 +106,13 @@ class PrimitiveStep final : public Step {
         columns_(site.sizes(site.kernel.axes.back().extent)),
         rows_(element_count(problem.out_dims) / columns_),
         row_axis_(site.kernel.axes.size() - 2),
-        x_layout_(describe_layout(library, x_.dims, x_.strides)),
-        w_layout_(describe_layout(library, w_.dims, w_.strides)),
-        out_layout_(describe_layout(library, problem.out_dims, problem.out_strides)),
+        x_layout_(describe_layout(library, x_.type, x_.dims, x_.strides)),
+        w_layout_(describe_layout(library, w_.type, w_.dims, w_.strides)),
+        out_layout_(describe_layout(library, DType::f32, problem.out_dims, problem.out_strides)),
         epilogue_(site, columns_) {
-    const Owned any = make(library.memory_desc_create_with_tag, library.memory_desc_destroy,
-                           static_cast<int>(w_.dims.size()), padded(w_.dims).data(), kFloat, kAnyLayout);
+    const Owned any =
+        make(library.memory_desc_create_with_tag, library.memory_desc_destroy,
+             static_cast<int>(w_.dims.size()), padded(w_.dims).data(), type_code(w_.type), kAnyLayout);
     const Owned attributes = make(library.primitive_attr_create, library.primitive_attr_destroy);
     if (!x_layout_ || !w_layout_ || !out_layout_ || !any || !attributes) return;
     library.primitive_attr_set_scratchpad_mode(attributes.get(), kUserScratchpad);
@@ -129,8 +132,8 @@ class PrimitiveStep final : public Step {
   void prepare(Buffers buffers, WeightCache& weights) override {
     if (packed_ != nullptr) return;
     const Handle wanted = layout(Query::weights);
-    packed_ = weights.get(
-        w_.at(buffers), packing_key(), library_.memory_desc_get_size(wanted), [&](std::byte* memory) {
+    packed_ =
+        weights.get(w_.buffer, packing_key(), library_.memory_desc_get_size(wanted), [&](std::byte* memory) {
           const Owned plan = make(library_.reorder_primitive_desc_create, library_.primitive_desc_destroy,
                                   w_layout_.get(), library_.engine, wanted, library_.engine, nullptr);
           execute(create(plan), {{Argument::kSource, wrap(w_layout_.get(), w_.at(buffers)).get()},
@@ -166,7 +169,7 @@ class PrimitiveStep final : public Step {
   /// Other sizes share the packed weights if oneDNN asks for the same blocks.
   Ints packing_key() const {
     const Handle wanted = layout(Query::weights);
-    Ints key = {-1};
+    Ints key = {-1, w_.offset};  // No key of a Relayout starts like this.
     key.insert(key.end(), w_.dims.begin(), w_.dims.end());
     key.insert(key.end(), w_.strides.begin(), w_.strides.end());
     std::int32_t blocks = 0;
@@ -212,7 +215,8 @@ class PrimitiveStep final : public Step {
 
 std::optional<Problem> pose(const Site& site, const Library& library) {
   const auto suits = [&](const kir::View& weights) {
-    return weights.type == DType::f32 && is_fixed(site.plan, weights);
+    return (weights.type == DType::f32 || (weights.type == DType::bf16 && multiplies_bf16())) &&
+           is_fixed(site.plan, weights);
   };
   if (const auto* matmul = std::get_if<kir::Matmul>(&site.kernel.anchor); matmul && suits(matmul->b)) {
     return pose(site, library, *matmul);
@@ -231,6 +235,13 @@ bool is_plain(const Array& array) {
 }
 
 }  // namespace
+
+bool is_preferred(const kir::Kernel& kernel) {
+  const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor);
+  const auto* conv = std::get_if<kir::Conv>(&kernel.anchor);
+  return multiplies_bf16() &&
+         ((matmul && matmul->b.type == DType::bf16) || (conv && conv->w.type == DType::bf16));
+}
 
 std::unique_ptr<Step> plan_step(const Site& site, const Library& library) {
   std::optional<Problem> problem = pose(site, library);

@@ -5,7 +5,11 @@
 
 namespace gk::cpu::onednn {
 
-/// A step for an fp32 matmul or conv with constant weights, or null for anything that oneDNN does not run.
+/// Whether oneDNN is known to be faster than our own kernels: it is where it can use bf16 instructions.
+bool is_preferred(const kir::Kernel& kernel);
+
+/// A step for an fp32 or bf16 matmul or conv with constant weights, or null for anything that oneDNN does not
+/// run.
 std::unique_ptr<Step> plan_step(const Site& site, const Library& library);
 
 }  // namespace gk::cpu::onednn

@@ -15,6 +15,14 @@ InstructionSet best_instruction_set() {
   return InstructionSet::baseline;
 }
 
+bool multiplies_bf16() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
 std::string_view to_string(InstructionSet set) {
   if (set == InstructionSet::avx512) return "AVX-512";
   return set == InstructionSet::avx2 ? "AVX2" : "baseline";

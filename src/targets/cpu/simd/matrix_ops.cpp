@@ -199,7 +199,8 @@ void for_each_tile(const Product& product) {
 }
 
 void multiply(const Product& product) {
-  if (product.b_type == DType::f16) return for_each_tile<Dense<hwy::float16_t>, hwy::float16_t, kHalfTileRows>(product);
+  if (product.b_type == DType::f16)
+    return for_each_tile<Dense<hwy::float16_t>, hwy::float16_t, kHalfTileRows>(product);
   if (product.b_type == DType::bf16)
     return for_each_tile<Dense<hwy::bfloat16_t>, hwy::bfloat16_t, kHalfTileRows>(product);
   for_each_tile<Dense<float>, float, kTileRows>(product);

@@ -102,6 +102,8 @@ struct WinogradOps {
 enum class InstructionSet : std::uint8_t { baseline, avx2, avx512 };
 
 InstructionSet best_instruction_set();
+/// Whether the processor has dot products of bf16 with fp32 sums.
+bool multiplies_bf16();
 std::string_view to_string(InstructionSet set);
 
 const VectorOps& vector_ops(InstructionSet set);
