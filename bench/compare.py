@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Prepares, checks and times workloads on both sides, then prints the ratios and their geometric mean.
 
-On the GPU the peer is the best PyTorch in fp16; on the CPU it is ONNX Runtime in fp32. A ratio is the peer's
-time over ours. The exit status is 1 if a workload fails or is wrong.
+On the GPU the peer is the best PyTorch in fp16; on the CPU it is ONNX Runtime in fp32, with OpenVINO beside
+it if that is installed. A ratio is the peer's time over ours. It exits with 1 if a workload fails.
 """
 
 import argparse
@@ -13,29 +13,30 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+import cpu_peers
 import ours
 
 HERE = Path(__file__).resolve().parent
 RECORDED = json.loads((HERE / "recorded.json").read_text())["workloads"]
+H100_LIMITS = ["--peak-tflops", "653", "--peak-gbs", "3070"]  # Those of the floor.
 CPU_WORKLOADS = ["resnet50-b1", "bert-base-b1"]
 CPU_ROUNDS, CPU_RUNS = 3, 20
 COLUMNS = {
     "ours_ms": ("ours, ms", ".3f"),
     "peer_ms": ("peer, ms", ".3f"),
     "ratio": ("ratio", ".2f"),
-    "floor_share": ("of floor", ".0%"),
     "error": ("error", ".1e"),
     "kernels": ("kernels", ".0f"),
     "cold_s": ("cold, s", ".2f"),
     "warm_s": ("warm, s", ".2f"),
-    "memory_mib": ("GPU MiB", ".0f"),
 }
+GPU_COLUMNS = COLUMNS | {"floor_share": ("of floor", ".0%"), "memory_mib": ("GPU MiB", ".0f")}
+CPU_COLUMNS = COLUMNS | {"openvino_ms": ("OpenVINO", ".3f")}
 
 Row = dict[str, float]
 Item = TypeVar("Item")
@@ -79,29 +80,13 @@ def time_pytorch(names: list[str], modes: list[str], jobs: int) -> dict[str, flo
     return best
 
 
-def time_onnxruntime(folder: Path) -> float:
-    import onnx
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
-    tensors = map(onnx.load_tensor, (folder / "test_data_set_0").glob("input_*.pb"))
-    inputs = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
-    times = []
-    for _ in range(CPU_RUNS + 3):
-        start = time.perf_counter()
-        session.run(None, inputs)
-        times.append((time.perf_counter() - start) * 1e3)
-    return statistics.median(times[3:])
-
-
 def measure_on_cpu(driver: ours.Driver) -> Row:
-    """The sides take turns, so that both meet the same noise; each keeps its best round."""
+    """The sides take turns, so that all meet the same noise; each keeps its best round."""
     row = ours.check(driver)
-    rounds = [(ours.time(driver, CPU_RUNS), time_onnxruntime(driver.folder)) for _ in range(CPU_ROUNDS)]
-    row |= min((our for our, _ in rounds), key=lambda our: our["ours_ms"])
-    return row | {"peer_ms": min(peer for _, peer in rounds)}
+    for _ in range(CPU_ROUNDS):
+        times = ours.time(driver, CPU_RUNS) | cpu_peers.time_all(driver.folder, CPU_RUNS)
+        row |= {key: min(value, row.get(key, value)) for key, value in times.items()}
+    return row
 
 
 def measure_on_gpu(driver: ours.Driver, peer_ms: float | None) -> Row:
@@ -109,7 +94,7 @@ def measure_on_gpu(driver: ours.Driver, peer_ms: float | None) -> Row:
         raise RuntimeError("PyTorch could not be timed")
     row = ours.check(driver)
     with ours.watch_device_memory(row):
-        row |= ours.time(driver, max(20, round(1000 / peer_ms)))
+        row |= ours.time(driver, max(20, round(1000 / peer_ms)), *H100_LIMITS)
     return row | {
         "peer_ms": peer_ms,
         "floor_share": RECORDED[driver.folder.name]["floor_ms"] / row["ours_ms"],
@@ -138,8 +123,9 @@ def waves(names: list[str]) -> list[list[str]]:
 
 def compare(arguments: argparse.Namespace, folder: Path) -> dict[str, Row]:
     rows = {}
-    print_row("workload", (heading for heading, _ in COLUMNS.values()))
-    print_row("-" * 21, ["-------:"] * len(COLUMNS))
+    columns = CPU_COLUMNS if arguments.cpu else GPU_COLUMNS
+    print_row("workload", (heading for heading, _ in columns.values()))
+    print_row("-" * 21, ["-------:"] * len(columns))
     for wave in waves(arguments.workloads):
         in_parallel(lambda name: prepare(folder, name), wave, arguments.jobs)
         if arguments.cpu or arguments.recorded:
@@ -150,7 +136,7 @@ def compare(arguments: argparse.Namespace, folder: Path) -> dict[str, Row]:
             try:
                 row = rows[name] = measure(arguments, folder / name, peers.get(name))
                 print_row(
-                    name, (format(row[key], spec) if key in row else "" for key, (_, spec) in COLUMNS.items())
+                    name, (format(row[key], spec) if key in row else "" for key, (_, spec) in columns.items())
                 )
             except RuntimeError as error:
                 print_row(name, [f"FAILED: {error}"])
@@ -169,7 +155,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--recorded", action="store_true", help="take PyTorch's times from recorded.json")
     add("--modes", default="eager,compile,autotune", help="PyTorch's modes to time (%(default)s)")
     add("--folder", type=Path, help="keep prepared workloads here, and reuse them")
-    add("--driver", type=Path, default=HERE.parent / "build" / "bin" / "graphkiln")
+    add("--driver", type=Path, default=ours.BUILT_DRIVER)
     add("--jobs", type=int, default=max(1, len(os.sched_getaffinity(0)) * 3 // 4))
     add("--log", type=Path, help="append the driver's output, with its tables of kernels, to this file")
     arguments = parser.parse_args()

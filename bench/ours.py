@@ -9,7 +9,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+BUILT_DRIVER = Path(__file__).resolve().parent.parent / "build" / "bin" / "graphkiln"
 LIMIT_S = 300
+
+
+def with_caches_in(folder: Path) -> dict[str, str]:
+    """An environment whose kernel caches, ours and NVIDIA's, are there."""
+    return os.environ | {
+        "GRAPHKILN_CACHE": str(folder / "graphkiln"),
+        "CUDA_CACHE_PATH": str(folder / "cuda"),
+    }
 
 
 @dataclass
@@ -24,13 +33,9 @@ class Driver:
 
     def __call__(self, command: str, *flags: str) -> str:
         line = [str(self.program), command, str(self.folder), *self.flags, *flags]
-        caches = {
-            "GRAPHKILN_CACHE": str(self.cache / "graphkiln"),
-            "CUDA_CACHE_PATH": str(self.cache / "cuda"),
-        }
         try:
             done = subprocess.run(
-                line, env=os.environ | caches, capture_output=True, text=True, timeout=LIMIT_S
+                line, env=with_caches_in(self.cache), capture_output=True, text=True, timeout=LIMIT_S
             )
         except subprocess.TimeoutExpired:
             raise RuntimeError(f"{command} took over {LIMIT_S} s") from None
@@ -60,8 +65,11 @@ def check(driver: Driver) -> dict[str, float]:
     }
 
 
-def time(driver: Driver, iterations: int) -> dict[str, float]:
-    output = driver("perf", "-n", str(iterations))
+def time(driver: Driver, iterations: int, *perf_flags: str) -> dict[str, float]:
+    """The table of kernels is asked for only if there is a log to keep it."""
+    output = driver(
+        "perf" if driver.log else "time", "-n", str(iterations), *(perf_flags if driver.log else ())
+    )
     return {
         "ours_ms": figure("Total time:", output),
         "warm_s": figure("Compile time:", output) + figure("First run:", output) / 1e3,

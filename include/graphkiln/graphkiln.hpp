@@ -172,7 +172,7 @@ struct argument : detail::handle<graphkiln_argument, graphkiln_argument_destroy>
   template <class T>
   std::vector<T> as_vector() const {
     const argument host = on_device() ? argument(detail::ask(graphkiln_from_gpu, get_handle_ptr())) : *this;
-    std::vector<T> values(get_shape().bytes() / sizeof(T));
+    std::vector<T> values(host.get_shape().bytes() / sizeof(T));
     if (!values.empty()) std::memcpy(values.data(), host.data(), values.size() * sizeof(T));
     return values;
   }

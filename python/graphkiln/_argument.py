@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from ctypes import c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
@@ -36,10 +37,14 @@ class argument:
         """Wraps what a C function makes. `owner` is whatever its buffer may be borrowed from."""
         self = cls.__new__(cls)
         self._handle = Handle("argument", function, *arguments)
-        self._shape = shape_from_native(_native.borrow("argument_shape", self._handle))
         self._owner = owner
         self._read_only = isinstance(owner, argument) and owner._read_only
         return self
+
+    @functools.cached_property
+    def _shape(self) -> shape:
+        """Fetched on demand: a decoder's many results are mostly passed on unseen."""
+        return shape_from_native(_native.borrow("argument_shape", self._handle))
 
     def get_shape(self) -> shape:
         return self._shape

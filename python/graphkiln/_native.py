@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_bool, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NoReturn
@@ -30,9 +30,14 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
+@functools.cache
+def _function(name: str) -> Callable[..., int]:
+    return library()["graphkiln_" + name]
+
+
 def call(name: str, *arguments: object) -> None:
     """Calls graphkiln_NAME. Integers that are not a C int must be wrapped in their ctypes type."""
-    if status := getattr(library(), "graphkiln_" + name)(*arguments):
+    if status := _function(name)(*arguments):
         raise ERRORS.get(status, InternalError)(library().graphkiln_last_error().decode(errors="replace"))
 
 
@@ -49,7 +54,9 @@ def ask_flag(name: str, *arguments: object) -> bool:
 
 def borrow(name: str, *arguments: object) -> c_void_p:
     """Asks for a handle that is valid only as long as the object that gave it."""
-    return c_void_p(ask(c_void_p, name, *arguments))
+    result = c_void_p()
+    call(name, byref(result), *arguments)
+    return result
 
 
 class Handle:
@@ -58,7 +65,7 @@ class Handle:
     def __init__(self, kind: str, name: str, *arguments: object) -> None:
         self.kind = kind
         self._as_parameter_ = c_void_p()
-        self._destroy = getattr(library(), f"graphkiln_{kind}_destroy")
+        self._destroy = _function(kind + "_destroy")
         call(name, byref(self._as_parameter_), *arguments)
 
     def __del__(self) -> None:
@@ -70,8 +77,9 @@ class Handle:
 
     def __iter__(self) -> Iterator[c_void_p]:
         """The borrowed items of a list."""
+        get = f"{self.kind}_get"
         for index in range(ask(c_size_t, f"{self.kind}_size", self)):
-            yield borrow(f"{self.kind}_get", self, c_size_t(index))
+            yield borrow(get, self, c_size_t(index))
 
 
 def new(kind: str, *arguments: object) -> Handle:

@@ -86,6 +86,32 @@ def test_perf_ends_with_the_rate_and_the_time(model, target):
     assert ("Summary:" in output) == (target != "ref")
 
 
+def test_perf_lists_the_worst_loss_first():
+    flags = [
+        "perf",
+        CASES / "kv_cache_empty_past",
+        "--cpu",
+        "-n",
+        "3",
+        "--peak-tflops",
+        "1",
+        "--peak-gbs",
+        "100",
+    ]
+
+    def rows(*more):
+        table = driver_output(*flags, *more).split("Summary:")[0]
+        assert "Limits: 1000 GFLOP/s and 100 GB/s" in table
+        return [
+            (int(number), float(loss)) for number, loss in re.findall(r"(?m)^ +(\d+) .*% +(\S+)  ", table)
+        ]
+
+    losses = [loss for _, loss in rows()]
+    assert len(losses) > 1
+    assert losses == sorted(losses, reverse=True)
+    assert [number for number, _ in rows("--in-order")] == list(range(len(losses)))
+
+
 def test_verify_uses_the_reference_without_expected_outputs(model):
     assert "against ref" in driver_output("verify", model, "--cpu")
 

@@ -87,16 +87,16 @@ void Job::transform() {
 void Job::compile() {
   // Looking for a GPU starts its driver, which counts as opening the device.
   api::Stopwatch watch;
-  const api::Target target = api::get_target(
-      options_.target.empty() ? api::best_target_name() : options_.target, options_.architecture);
-  const std::string description = describe_target(target);
+  target_ = api::get_target(options_.target.empty() ? api::best_target_name() : options_.target,
+                            options_.architecture);
+  const std::string description = describe_target(target_);
   const double finding_device = watch.lap();
   print("Target: {}\n", description);
   std::fflush(stdout);
 
   transform();
-  program_.compile(target, options_.compile);
-  print_report(program_.report(), target);
+  program_.compile(target_, options_.compile);
+  print_report(program_.report(), target_);
   api::Timings times = program_.timings();
   times.device_open += finding_device;
   print_timings(times);

@@ -17,6 +17,8 @@ class Job {
 
   const Options& options() const { return options_; }
   api::Program& program() { return program_; }
+  /// Set by `compile`.
+  const api::Target& target() const { return target_; }
 
   /// Those of the folder, or else one of generated inputs.
   std::size_t data_set_count() const;
@@ -34,6 +36,7 @@ class Job {
   const Options& options_;
   ModelFiles files_;
   api::Program program_;
+  api::Target target_;
 };
 
 }  // namespace gk::driver

@@ -83,6 +83,16 @@ void add_input_flags(CLI::App& app, Options& options) {
   app.add_option("--fill1", options.fill1, "Fill inputs with 1")->type_name("NAME");
 }
 
+void add_roofline_flags(CLI::App& app, Options& options) {
+  app.add_flag("-d,--detailed", options.detailed, "Name the model's nodes in each kernel");
+  app.add_flag("--in-order", options.in_order, "List kernels in running order, not the worst loss first");
+  const CLI::Validator positive = CLI::Range(1e-6, 1e9).description("");
+  app.add_option("--peak-tflops", options.peak_teraflops, "The device's arithmetic limit (default: measured)")
+      ->check(positive);
+  app.add_option("--peak-gbs", options.peak_gigabytes, "The device's memory bandwidth (default: measured)")
+      ->check(positive);
+}
+
 void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
   app.option_defaults()->group("Tolerance");
   const auto add = [&](const char* name, std::optional<double>& value, const char* help) {
@@ -129,8 +139,7 @@ void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
     app.add_option("-n,--iterations", options.iterations, "The number of timed runs (100)")
         ->check(CLI::Range(1, 1 << 24).description(""));
   }
-  if (command == "perf")
-    app.add_flag("-d,--detailed", options.detailed, "Name the model's nodes in each kernel");
+  if (command == "perf") add_roofline_flags(app, options);
   if (command == "verify") add_tolerance_flags(app, options.tolerance);
 }
 

@@ -39,6 +39,9 @@ struct Options {
   int iterations = 100;
   bool offload_copy = false;
   bool detailed = false;
+  bool in_order = false;
+  double peak_teraflops = 0;  ///< 0 to measure it.
+  double peak_gigabytes = 0;
   Tolerance tolerance;
 };
 

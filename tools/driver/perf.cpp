@@ -1,13 +1,13 @@
 // Timing. A time is one steady run with inputs and outputs on the device, waited for.
 #include <algorithm>
 #include <functional>
-#include <map>
 #include <numeric>
 
 #include "api/inputs.h"
 #include "api/stopwatch.h"
 #include "commands.h"
 #include "output.h"
+#include "roofline.h"
 
 namespace gk::driver {
 namespace {
@@ -63,58 +63,6 @@ std::vector<KernelTime> profile(runtime::Executable& executable, std::span<const
   return kernels;
 }
 
-void print_heading(const char* first, const char* last) {
-  print("\n{:>6} {:>9} {:>6} {:>9} {:>8} {:>9} {:>9}  {}\n", first, "ms", "share", "MB", "GB/s", "GFLOP",
-        "GFLOP/s", last);
-}
-
-void print_row(std::size_t number, const KernelTime& kernel, double total, const std::string& text) {
-  const double megabytes = static_cast<double>(kernel.bytes) / 1e6;
-  const double gigaflop = static_cast<double>(kernel.operations) / 1e9;
-  const auto over = [](double amount, double time) { return time > 0 ? amount / time : 0; };
-  print("{:>6} {:>9.4f} {:>5.1f}% {:>9.3f} {:>8.1f} {:>9.3f} {:>9.1f}  {}\n", number, kernel.milliseconds,
-        over(100 * kernel.milliseconds, total), megabytes, over(megabytes, kernel.milliseconds), gigaflop,
-        over(1e3 * gigaflop, kernel.milliseconds), text);
-}
-
-void print_summary(const std::vector<KernelTime>& kernels, double total) {
-  struct Group {
-    std::size_t count = 0;
-    KernelTime sum;
-  };
-  std::map<std::string, Group> by_name;
-  for (const KernelTime& kernel : kernels) {
-    Group& group = by_name[kernel.name];
-    ++group.count;
-    group.sum.name = kernel.name;
-    group.sum.milliseconds += kernel.milliseconds;
-    group.sum.bytes += kernel.bytes;
-    group.sum.operations += kernel.operations;
-  }
-  std::vector<const Group*> groups;
-  for (const auto& [name, group] : by_name) groups.push_back(&group);
-  std::sort(groups.begin(), groups.end(),
-            [](const Group* a, const Group* b) { return a->sum.milliseconds > b->sum.milliseconds; });
-  print("\nSummary:");
-  print_heading("count", "kernel");
-  for (const Group* group : groups) print_row(group->count, group->sum, total, group->sum.name);
-}
-
-void print_kernels(const std::vector<KernelTime>& kernels, bool with_origins) {
-  double total = 0;
-  for (const KernelTime& kernel : kernels) total += kernel.milliseconds;
-  print_heading("#", "kernel [implementation]");
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    std::string text = format("{} [{}]", kernels[i].name, kernels[i].implementation);
-    if (with_origins) {
-      for (const std::string& origin : kernels[i].origins) text += " " + label(origin);
-    }
-    print_row(i, kernels[i], total, text);
-  }
-  print_summary(kernels, total);
-  print("\nKernels timed one by one: {:.4f}ms\n", total);
-}
-
 /// The leading size of the first input, unless the model itself fixes it.
 std::int64_t batch_size(Job& job, const std::vector<Tensor>& inputs) {
   const onnx::ImportOptions& pins = job.options().import;
@@ -147,8 +95,9 @@ void perf(Job& job, bool with_kernels) {
   }
   const RunTimes times = time_runs(run, options.iterations);
   if (with_kernels && executable != nullptr) {
-    print_kernels(profile(*executable, on_device, std::min(options.iterations, kMostProfiles)),
-                  options.detailed);
+    const std::vector<KernelTime> kernels =
+        profile(*executable, on_device, std::min(options.iterations, kMostProfiles));
+    print_roofline(kernels, find_limits(job.target(), program.module(), options), options);
   }
 
   const std::int64_t batch = batch_size(job, inputs);

@@ -53,12 +53,14 @@ graphkiln_arguments run_on_device_buffers(const graphkiln_program& handle,
   const std::vector<runtime::DeviceTensor> outputs = handle.program.run(inputs);
 
   graphkiln_arguments results;
+  const bool has_output_buffers = parameters.by_name.size() > inputs.size();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     graphkiln_argument& result = results.items.emplace_back(graphkiln_argument::of(outputs[i]));
+    if (!has_output_buffers) continue;
     const auto given = parameters.by_name.find(output_parameter_name(i));
     if (given != parameters.by_name.end()) deliver(device, result, given->first, given->second);
   }
-  if (parameters.by_name.size() > inputs.size()) device.synchronize();
+  if (has_output_buffers) device.synchronize();
   return results;
 }
 
