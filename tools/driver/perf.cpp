@@ -89,8 +89,7 @@ void perf(Job& job, bool with_kernels) {
   std::vector<DeviceTensor> on_device;
   std::function<void()> run = [&] { program.run(inputs); };
   if (executable != nullptr) {
-    runtime::Device& device = executable->target().device();
-    for (const Tensor& input : inputs) on_device.push_back(runtime::to_device(device, input));
+    on_device = executable->place(inputs);
     if (!options.offload_copy) run = [&] { program.run(on_device); };
   }
   const RunTimes times = time_runs(run, options.iterations);

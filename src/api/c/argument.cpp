@@ -21,11 +21,11 @@ graphkiln_argument borrow(const graphkiln_shape& shape, void* buffer, Place plac
 }
 
 runtime::DeviceTensor as_device_tensor(const graphkiln_argument& argument) {
-  if (!argument.shape.is_standard()) {
+  if (!argument.claim && !argument.shape.is_standard()) {
     fail(ErrorKind::invalid_input, "a device buffer must be dense and row-major, but its strides are {{{}}}",
          join(argument.shape.strides));
   }
-  return {argument.shape.type, argument.shape.sizes(), argument.memory};
+  return {argument.shape.type, argument.shape.sizes(), argument.memory, argument.claim};
 }
 
 }  // namespace
@@ -36,7 +36,10 @@ graphkiln_argument graphkiln_argument::of(const Tensor& tensor) {
 }
 
 graphkiln_argument graphkiln_argument::of(const runtime::DeviceTensor& tensor) {
-  return {graphkiln_shape::dense(tensor.type, tensor.shape), tensor.memory, Place::device};
+  const Ints strides = runtime::strides_of(tensor);
+  const graphkiln_shape shape{
+      tensor.type, {tensor.shape.begin(), tensor.shape.end()}, {strides.begin(), strides.end()}};
+  return {shape, tensor.memory, Place::device, tensor.claim};
 }
 
 Tensor graphkiln_argument::on_host() const {
@@ -53,7 +56,7 @@ Tensor graphkiln_argument::on_host() const {
 runtime::DeviceTensor graphkiln_argument::on_device(runtime::Device& device) const {
   if (place == Place::host) return runtime::to_device(device, on_host());
   runtime::DeviceTensor tensor = as_device_tensor(*this);
-  if (reinterpret_cast<std::uintptr_t>(memory.get()) % kDeviceAlignment != 0) {
+  if (!claim && reinterpret_cast<std::uintptr_t>(memory.get()) % kDeviceAlignment != 0) {
     tensor.memory = device.allocate(shape.bytes());
     device.copy(tensor.memory.get(), memory.get(), shape.bytes());
   }

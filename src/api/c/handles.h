@@ -56,11 +56,12 @@ struct graphkiln_argument {
   graphkiln_shape shape;
   gk::runtime::Memory memory;
   Place place = Place::host;
+  std::shared_ptr<const gk::runtime::Claim> claim;  ///< Of a key/value cache with room to grow.
 
   static graphkiln_argument of(const gk::Tensor& tensor);
   static graphkiln_argument of(const gk::runtime::DeviceTensor& tensor);
 
-  /// Each is dense, and is copied only if it must be. The argument has to outlive the result.
+  /// Each copies only if it must. The argument has to outlive the result.
   gk::Tensor on_host() const;
   gk::runtime::DeviceTensor on_device(gk::runtime::Device& device) const;
 };

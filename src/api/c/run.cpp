@@ -31,18 +31,19 @@ graphkiln_arguments run_on_host_buffers(const graphkiln_program& handle,
   return to_arguments(handle.program.run(inputs));
 }
 
-/// Moves a result into the caller's buffer, which may be larger than it needs to be.
-void deliver(runtime::Device& device, graphkiln_argument& result, const std::string& name,
-             const graphkiln_argument& buffer) {
-  if (buffer.place == Place::host || buffer.shape.type != result.shape.type || !buffer.shape.is_standard() ||
-      buffer.shape.bytes() < result.shape.bytes()) {
+/// Copies a result into the caller's buffer, which may be larger than it needs to be.
+graphkiln_argument deliver(runtime::Device& device, const runtime::DeviceTensor& output,
+                           const std::string& name, const graphkiln_argument& buffer) {
+  graphkiln_argument result = graphkiln_argument::of(runtime::make_dense(device, output));
+  if (buffer.place == Place::host || buffer.claim || buffer.shape.type != output.type ||
+      !buffer.shape.is_standard() || buffer.shape.bytes() < result.shape.bytes()) {
     fail(ErrorKind::invalid_input, "{} must be a dense device buffer with room for {}, but is {}{}",
-         quote(name), describe(result.shape.type, result.shape.sizes()),
-         describe(buffer.shape.type, buffer.shape.sizes()),
+         quote(name), describe(output.type, output.shape), describe(buffer.shape.type, buffer.shape.sizes()),
          buffer.place == Place::host ? " on the host" : "");
   }
   device.copy(buffer.memory.get(), result.memory.get(), result.shape.bytes());
   result.memory = buffer.memory;
+  return result;
 }
 
 graphkiln_arguments run_on_device_buffers(const graphkiln_program& handle,
@@ -55,10 +56,10 @@ graphkiln_arguments run_on_device_buffers(const graphkiln_program& handle,
   graphkiln_arguments results;
   const bool has_output_buffers = parameters.by_name.size() > inputs.size();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    graphkiln_argument& result = results.items.emplace_back(graphkiln_argument::of(outputs[i]));
-    if (!has_output_buffers) continue;
-    const auto given = parameters.by_name.find(output_parameter_name(i));
-    if (given != parameters.by_name.end()) deliver(device, result, given->first, given->second);
+    const auto none = parameters.by_name.end();
+    const auto given = has_output_buffers ? parameters.by_name.find(output_parameter_name(i)) : none;
+    results.items.push_back(given == none ? graphkiln_argument::of(outputs[i])
+                                          : deliver(device, outputs[i], given->first, given->second));
   }
   if (has_output_buffers) device.synchronize();
   return results;
