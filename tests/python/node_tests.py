@@ -25,7 +25,7 @@ CACHE = (
     Path(__file__).resolve().parents[2] / "build" / f"node-tests-{onnx.__version__}-{np.__version__}.pickle"
 )
 
-# Patterns of test names, each with the reason why those tests cannot pass.
+# Patterns of test names, each with the reason why those tests are left out.
 EXCLUSIONS = {
     r"string_|strnorm|regex_full_match|equal_string|tfidfvectorizer": (
         "Tensors of strings, and operators on text, are not supported."
@@ -41,6 +41,9 @@ EXCLUSIONS = {
         "The expanded graph rounds where the operator does not, yet the operator's values are expected. "
         "The tests of the operator itself pass."
     ),
+    r"dft_inverse(_opset19)?$": "The expected values hold rounding noise above the tolerance, where 0 is right.",
+    r"affine_grid_3d_align_corners_expanded|loop16_seq_none": "The rank of a value depends on data.",
+    r"dequantizepacked_empty": "It uses a GGUF k-quant format, and those are not supported.",
 }
 
 
