@@ -3,12 +3,20 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace gk::runtime {
 
 /// Device memory, freed with its last owner once queued work is done with it.
 using Memory = std::shared_ptr<std::byte>;
+
+/// What a device could do in a second at its highest clocks. A multiply-add is two operations.
+struct PeakRates {
+  double memory_bytes = 0;
+  double half_operations = 0;  ///< In matrix products of half-precision operands.
+  double float_operations = 0;
+};
 
 /// All work goes through one queue, in order. Every member may be called from any thread.
 class Device {
@@ -18,6 +26,7 @@ class Device {
   virtual std::string name() const = 0;
   /// Whether kernels use ordinary host addresses, so that nothing needs uploading.
   virtual bool is_host() const = 0;
+  virtual std::optional<PeakRates> peak_rates() const { return std::nullopt; }
 
   /// Aligned to 256 bytes, and not null even for 0 bytes. Throws out_of_memory.
   virtual Memory allocate(std::size_t bytes) = 0;

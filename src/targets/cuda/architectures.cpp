@@ -18,19 +18,21 @@ struct Card {
   int threads;
   int shared_kibibytes;
   int l2_mebibytes;
+  int half_operations;  ///< For each multiprocessor and cycle, summing in fp32.
+  int float_operations;
 };
 
 constexpr std::array<Card, 10> kCards = {{
-    {"sm_75", 75, 40, 1024, 64, 4},
-    {"sm_80", 80, 108, 2048, 164, 40},
-    {"sm_86", 86, 84, 1536, 100, 6},
-    {"sm_87", 87, 16, 1536, 164, 4},
-    {"sm_89", 89, 128, 1536, 100, 72},
-    {"sm_90", 90, 132, 2048, 228, 50},
-    {"sm_90a", 90, 132, 2048, 228, 50},
-    {"sm_100", 100, 148, 2048, 228, 126},
-    {"sm_103", 103, 148, 2048, 228, 126},
-    {"sm_120", 120, 170, 1536, 100, 96},
+    {"sm_75", 75, 40, 1024, 64, 4, 1024, 128},
+    {"sm_80", 80, 108, 2048, 164, 40, 2048, 128},
+    {"sm_86", 86, 84, 1536, 100, 6, 1024, 256},
+    {"sm_87", 87, 16, 1536, 164, 4, 2048, 256},
+    {"sm_89", 89, 128, 1536, 100, 72, 1024, 256},
+    {"sm_90", 90, 132, 2048, 228, 50, 4096, 256},
+    {"sm_90a", 90, 132, 2048, 228, 50, 4096, 256},
+    {"sm_100", 100, 148, 2048, 228, 126, 8192, 256},
+    {"sm_103", 103, 148, 2048, 228, 126, 8192, 256},
+    {"sm_120", 120, 170, 1536, 100, 96, 1024, 256},
 }};
 
 gpu::Architecture with_features(std::string name, int generation) {
@@ -40,6 +42,15 @@ gpu::Architecture with_features(std::string name, int generation) {
   architecture.has_dependent_launch = generation >= 90;
   return architecture;
 }
+
+int attribute(DeviceAttribute which) {
+  const DriverApi& api = driver_api();
+  int value = 0;
+  api.check(api.cuDeviceGetAttribute(&value, which, api.device), "describe itself");
+  return value;
+}
+
+int device_generation() { return 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor); }
 
 }  // namespace
 
@@ -63,13 +74,7 @@ gpu::Architecture named_architecture(const std::string& name) {
 }
 
 gpu::Architecture device_architecture() {
-  const DriverApi& api = driver_api();
-  const auto attribute = [&](DeviceAttribute which) {
-    int value = 0;
-    api.check(api.cuDeviceGetAttribute(&value, which, api.device), "describe itself");
-    return value;
-  };
-  const int generation = 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor);
+  const int generation = device_generation();
   if (generation < kCards.front().generation) {
     fail(ErrorKind::unavailable, "This GPU is sm_{}, and graphkiln needs {} or later. Use the cpu target.",
          generation, kCards.front().architecture);
@@ -82,6 +87,19 @@ gpu::Architecture device_architecture() {
   architecture.shared_bytes_per_block = attribute(DeviceAttribute::shared_bytes_per_block);
   architecture.l2_bytes = attribute(DeviceAttribute::l2_bytes);
   return architecture;
+}
+
+std::optional<runtime::PeakRates> device_peak_rates() {
+  const double cycles =
+      1e3 * attribute(DeviceAttribute::kilohertz) * attribute(DeviceAttribute::multiprocessors);
+  // Memory moves data on both edges of its clock.
+  const double bytes =
+      2e3 * attribute(DeviceAttribute::memory_kilohertz) * attribute(DeviceAttribute::memory_bus_bits) / 8;
+  for (const Card& card : kCards) {
+    if (card.generation == device_generation())
+      return {{bytes, cycles * card.half_operations, cycles * card.float_operations}};
+  }
+  return std::nullopt;
 }
 
 }  // namespace gk::cuda

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "runtime/device.h"
 #include "targets/gpu/architecture.h"
 
 namespace gk::cuda {
@@ -12,5 +14,8 @@ gpu::Architecture named_architecture(const std::string& name);
 
 /// That of the GPU here.
 gpu::Architecture device_architecture();
+
+/// Of the GPU here, if its architecture is a known one.
+std::optional<runtime::PeakRates> device_peak_rates();
 
 }  // namespace gk::cuda

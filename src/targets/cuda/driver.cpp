@@ -229,6 +229,8 @@ class CudaDriver final : public gpu::Driver {
     return name.data();
   }
 
+  std::optional<runtime::PeakRates> peak_rates() const override { return device_peak_rates(); }
+
   std::byte* allocate(std::size_t bytes) override {
     const CurrentContext current;
     void* memory = nullptr;

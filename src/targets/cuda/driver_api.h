@@ -14,7 +14,10 @@ inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kNoBinaryForGpu = 209;
 
 enum class DeviceAttribute : int {
+  kilohertz = 13,
   multiprocessors = 16,
+  memory_kilohertz = 36,
+  memory_bus_bits = 37,
   l2_bytes = 38,
   threads_per_multiprocessor = 39,
   major = 75,

@@ -52,6 +52,7 @@ class Driver {
  public:
   virtual ~Driver() = default;
   virtual std::string name() const = 0;
+  virtual std::optional<runtime::PeakRates> peak_rates() const { return std::nullopt; }
 
   /// Null if there is no room.
   virtual std::byte* allocate(std::size_t bytes) = 0;

@@ -106,6 +106,7 @@ class GpuDevice final : public runtime::Device {
 
   std::string name() const override { return driver_->name(); }
   bool is_host() const override { return false; }
+  std::optional<runtime::PeakRates> peak_rates() const override { return driver_->peak_rates(); }
 
   runtime::Memory allocate(std::size_t bytes) override {
     const Pool::Block block = pool_->take(bytes);

@@ -50,6 +50,9 @@ GK_CUBLAS_CONSTANTS(GK_CHECK_CONSTANT) GK_CUDNN_CONSTANTS(GK_CHECK_CONSTANT)
 static_assert(same(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY) &&
               same(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU));
 static_assert(same(DeviceAttribute::multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+static_assert(same(DeviceAttribute::kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE));
+static_assert(same(DeviceAttribute::memory_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE));
+static_assert(same(DeviceAttribute::memory_bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH));
 static_assert(same(DeviceAttribute::l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
 static_assert(same(DeviceAttribute::threads_per_multiprocessor,
                    CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR));
