@@ -74,6 +74,7 @@ GRAPHKILN_HANDLE(program);
 GRAPHKILN_HANDLE(program_parameters);
 GRAPHKILN_HANDLE(program_parameter_shapes);
 GRAPHKILN_HANDLE(onnx_options);
+GRAPHKILN_HANDLE(tf_options);
 GRAPHKILN_HANDLE(compile_options);
 GRAPHKILN_HANDLE(text);
 
@@ -199,6 +200,20 @@ graphkiln_status graphkiln_parse_onnx_buffer(graphkiln_program_t* out, const voi
                                              const_graphkiln_onnx_options_t options);
 graphkiln_status graphkiln_get_onnx_operators_size(size_t* out);
 graphkiln_status graphkiln_get_onnx_operator_name_at_index(char** out, size_t index);
+
+/* Frozen TensorFlow graphs. Inputs and outputs keep the graph's own layout. */
+
+graphkiln_status graphkiln_tf_options_create(graphkiln_tf_options_t* out);
+graphkiln_status graphkiln_tf_options_set_input_parameter_shape(graphkiln_tf_options_t options,
+                                                                const char* name, const size_t* lengths,
+                                                                size_t rank);
+/* Pins the first dimension of each input that leaves it open. */
+graphkiln_status graphkiln_tf_options_set_default_dim_value(graphkiln_tf_options_t options, size_t value);
+/* As "node" or "node:1". By default the outputs are the computed nodes that no other reads. */
+graphkiln_status graphkiln_tf_options_set_output_names(graphkiln_tf_options_t options,
+                                                       const char* const* names, size_t count);
+graphkiln_status graphkiln_parse_tf(graphkiln_program_t* out, const char* path,
+                                    const_graphkiln_tf_options_t options);
 
 /* Half precision, as a storage format. Ranges are measured on the samples, if any, and what would overflow
  * stays wide. */

@@ -311,6 +311,25 @@ inline program parse_onnx_buffer(const std::string& bytes, const onnx_options& o
   return parse_onnx_buffer(bytes.data(), bytes.size(), options);
 }
 
+struct tf_options : detail::handle<graphkiln_tf_options, graphkiln_tf_options_destroy> {
+  tf_options() : handle(detail::ask(graphkiln_tf_options_create)) {}
+
+  void set_input_parameter_shape(const std::string& name, const std::vector<std::size_t>& lengths) {
+    detail::check(graphkiln_tf_options_set_input_parameter_shape(get_handle_ptr(), name.c_str(),
+                                                                 lengths.data(), lengths.size()));
+  }
+  void set_default_dim_value(std::size_t value) {
+    detail::check(graphkiln_tf_options_set_default_dim_value(get_handle_ptr(), value));
+  }
+  void set_output_names(const std::vector<const char*>& names) {
+    detail::check(graphkiln_tf_options_set_output_names(get_handle_ptr(), names.data(), names.size()));
+  }
+};
+
+inline program parse_tf(const char* path, const tf_options& options = {}) {
+  return program(detail::ask(graphkiln_parse_tf, path, options.get_handle_ptr()));
+}
+
 inline void quantize_fp16(const program& p) { detail::check(graphkiln_quantize_fp16(p.get_handle_ptr())); }
 inline void quantize_bf16(const program& p) { detail::check(graphkiln_quantize_bf16(p.get_handle_ptr())); }
 

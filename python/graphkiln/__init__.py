@@ -34,6 +34,7 @@ from ._errors import (
 from ._onnx import get_onnx_operators, parse_onnx, parse_onnx_buffer
 from ._program import CompileReport, get_target, program, quantize_bf16, quantize_fp16, target
 from ._shape import shape
+from ._tf import parse_tf
 
 __version__ = "0.1.0"
 
@@ -61,6 +62,7 @@ __all__ = [
     "gpu_sync",
     "parse_onnx",
     "parse_onnx_buffer",
+    "parse_tf",
     "program",
     "quantize_bf16",
     "quantize_fp16",

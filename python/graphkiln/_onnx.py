@@ -34,7 +34,7 @@ def _check_needless(options: Mapping[str, object]) -> None:
             raise TypeError(f"unexpected keyword argument {name!r}")
 
 
-def _encode_path(path: Path) -> bytes:
+def encode_path(path: Path) -> bytes:
     encoded = os.fsencode(path)
     if b"\0" in encoded:
         raise InvalidInputError(
@@ -93,7 +93,7 @@ def parse_onnx(
     """
     _check_needless(needless)
     options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
-    return program(Handle("program", "parse_onnx", _encode_path(filename), options))
+    return program(Handle("program", "parse_onnx", encode_path(filename), options))
 
 
 def parse_onnx_buffer(
@@ -110,7 +110,7 @@ def parse_onnx_buffer(
     """As `parse_onnx`, from a model's bytes, with its side files in the folder `external_data_path`."""
     _check_needless(needless)
     options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
-    _native.call("onnx_options_set_external_data_path", options, _encode_path(external_data_path))
+    _native.call("onnx_options_set_external_data_path", options, encode_path(external_data_path))
     data = buffer if isinstance(buffer, bytes) else bytes(memoryview(buffer))
     return program(Handle("program", "parse_onnx_buffer", data, c_size_t(len(data)), options))
 

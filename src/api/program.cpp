@@ -23,6 +23,13 @@ Program Program::from_onnx_bytes(std::span<const std::byte> bytes, const std::st
   return program;
 }
 
+Program Program::from_tf_file(const std::string& path, const tf::ImportOptions& options) {
+  Stopwatch watch;
+  Program program(tf::import_file(path, options));
+  program.timings_.import = watch.lap();
+  return program;
+}
+
 void Program::optimize() {
   if (optimized_) return;
   Stopwatch watch;

@@ -8,6 +8,7 @@
 
 #include "api/target.h"
 #include "import/onnx/import.h"
+#include "import/tf/import.h"
 #include "runtime/executable.h"
 
 namespace gk::api {
@@ -27,6 +28,7 @@ class Program {
   static Program from_onnx_file(const std::string& path, const onnx::ImportOptions& options = {});
   static Program from_onnx_bytes(std::span<const std::byte> bytes, const std::string& folder,
                                  const onnx::ImportOptions& options = {});
+  static Program from_tf_file(const std::string& path, const tf::ImportOptions& options = {});
   Program() = default;
   explicit Program(ir::Module module) : module_(std::move(module)) {}
 

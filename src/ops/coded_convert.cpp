@@ -17,6 +17,9 @@ std::int64_t code_of(DType type, double value) {
   return static_cast<std::int64_t>(byte);
 }
 
+/// Only the type that is all exponent lacks them, and 0 with them.
+bool has_subnormals(DType type) { return value_of(type, 0) == 0; }
+
 /// Maps `x` with a constant of its own type.
 Value with(Builder& builder, Fn fn, Value x, std::int64_t constant) {
   return builder.map(fn, {x, builder.integer(constant, x->dtype())});
@@ -59,7 +62,7 @@ Value magnitude_code(Builder& builder, Value magnitude, DType type) {
   const bool is_double = magnitude->dtype() == DType::f64;
   const DType word = is_double ? DType::i64 : DType::i32;
   const std::int64_t fraction_bits = is_double ? 52 : 23;
-  const std::int64_t lowest = (is_double ? 1023 : 127) + 1 - bias;
+  const std::int64_t lowest = (is_double ? 1023 : 127) - bias + (has_subnormals(type) ? 1 : 0);
 
   // Subnormal numbers share the lowest exponent.
   const Value field = with(builder, Fn::shift_right, builder.bitcast(magnitude, word), fraction_bits);
@@ -68,8 +71,9 @@ Value magnitude_code(Builder& builder, Value magnitude, DType type) {
       builder.bitcast(with(builder, Fn::shift_left, exponent, fraction_bits), magnitude->dtype());
   const Value scaled =
       builder.mul(builder.div(magnitude, power), builder.scalar_like(magnitude, static_cast<double>(steps)));
-  return builder.add(with(builder, Fn::mul, with(builder, Fn::sub, exponent, lowest), steps),
-                     builder.convert(builder.map(Fn::round, {scaled}), word));
+  const Value code = builder.add(with(builder, Fn::mul, with(builder, Fn::sub, exponent, lowest), steps),
+                                 builder.convert(builder.map(Fn::round, {scaled}), word));
+  return has_subnormals(type) ? code : builder.map(Fn::relu, {with(builder, Fn::sub, code, steps)});
 }
 
 /// The formats differ in their signs, infinities and NaNs, so a table gives the final code.
@@ -82,7 +86,9 @@ Value encode_float(Builder& builder, Value x, DType type) {
     values.push_back(std::copysign(std::numeric_limits<double>::quiet_NaN(), sign));
   }
 
-  const Value wide = builder.convert(x, x->dtype() == DType::f64 ? DType::f64 : DType::f32);
+  // The least power of two of the type without subnormals is itself subnormal in fp32.
+  const Value wide =
+      builder.convert(x, x->dtype() == DType::f64 || !has_subnormals(type) ? DType::f64 : DType::f32);
   const Value magnitude = builder.map(Fn::abs, {wide});
   const Value is_finite =
       builder.map(Fn::less_equal, {magnitude, builder.scalar_like(wide, max_value(wide->dtype()))});

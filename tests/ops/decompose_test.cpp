@@ -34,6 +34,8 @@ class Decompose : public testing::Test {
     module.add_output("direct", value);
     module.add_output("decomposed", simpler);
     const std::vector<Tensor> results = ref::run(module, inputs);
+    module = {};
+    inputs.clear();
     for (std::int64_t i = 0; i < results[0].size(); ++i) {
       const double want = results[0].get(i);
       const double got = results[1].get(i);
@@ -41,8 +43,6 @@ class Decompose : public testing::Test {
                          std::abs(got - want) < tolerance * (1 + std::abs(want));
       ASSERT_TRUE(agree) << "element " << i << " is " << got << ", not " << want;
     }
-    module = {};
-    inputs.clear();
   }
 
   const Expr n = Expr::symbol("n", {}, 3);

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnx_checks import make_model
 from support import compiled, oracle, run
 
@@ -142,3 +143,17 @@ def test_matmul_n_bits(check, zero_points):
 def test_matmul_bnb4(check, kind):
     body = f"y = com.microsoft.MatMulBnb4<K = 24, N = 5, block_size = 16, quant_type = {kind}>(x, w, s)"
     check("float[n, 24] x, uint8[60] w, float[8] s", body, [{"n": 2, "w": codes(60)}])
+
+
+GGUF_BYTES = {"q4_0": 144, "q4_1": 160, "q5_0": 176, "q5_1": 192, "q8_0": 272, "q8_1": 288, "iq4_nl": 144}
+GGUF_BYTES |= {"mxfp4": 136, "q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176, "q6_k": 210, "q8_k": 292}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("name", "size"), GGUF_BYTES.items())
+def test_gguf_blocks_agree_with_the_onnx_reference(target, name, size):
+    body = f'y = DequantizePacked<format = "gguf:{name}", shape = [3, 256]>(x)'
+    model = make_model(f"uint8[{3 * size}] x", body, 29, "y", "")
+    feed = {"x": codes(3 * size)}
+    (got,), (want,) = run(compiled(model, target), feed), ReferenceEvaluator(model).run(None, feed)
+    np.testing.assert_allclose(got, want, 1e-5, 1e-30, strict=True)

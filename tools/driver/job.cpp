@@ -16,6 +16,16 @@ onnx::ImportOptions with_hints(onnx::ImportOptions options, const ModelFiles& fi
   return options;
 }
 
+api::Program read_program(const Options& options, const ModelFiles& files) {
+  if (options.format == "tf" || (options.format.empty() && tf::looks_like_graph(files.model))) {
+    return api::Program::from_tf_file(
+        files.model, {options.import.input_dims, options.import.batch, options.output_names});
+  }
+  if (!options.output_names.empty())
+    fail(ErrorKind::invalid_input, "--output-names is only for TensorFlow graphs");
+  return api::Program::from_onnx_file(files.model, with_hints(options.import, files));
+}
+
 std::string describe_target(const api::Target& target) {
   if (!target.backend) return target.name;
   if (!target.architecture.empty()) return format("{} for {}", target.name, target.architecture);
@@ -42,9 +52,7 @@ void print_timings(const api::Timings& times) {
 }  // namespace
 
 Job::Job(const Options& options)
-    : options_(options),
-      files_(find_model_files(options.model)),
-      program_(api::Program::from_onnx_file(files_.model, with_hints(options.import, files_))) {}
+    : options_(options), files_(find_model_files(options.model)), program_(read_program(options, files_)) {}
 
 std::size_t Job::data_set_count() const { return std::max<std::size_t>(files_.data_sets.size(), 1); }
 

@@ -35,8 +35,8 @@ int complain(int code, const char* message, const char* detail = "") {
 
 int dispatch(const Options& options) {
   const std::string& command = options.command;
-  if (command == "onnx") {
-    print("{}\n", join(onnx::operator_names(), "\n"));
+  if (command == "onnx" || command == "tf") {
+    print("{}\n", join(command == "tf" ? tf::operator_names() : onnx::operator_names(), "\n"));
     return 0;
   }
   Job job(options);

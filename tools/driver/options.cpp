@@ -35,12 +35,20 @@ constexpr Command kCommands[] = {
     {"verify", "Check results against a folder's expected outputs, or else against the reference",
      "verify test_folder --gpu --fp16"},
     {"onnx", "List the ONNX operators that can be imported", "onnx"},
+    {"tf", "List the TensorFlow operators that can be imported", "tf"},
 };
 
 void add_model_flags(CLI::App& app, Options& options, RawFlags& raw) {
   app.add_option("MODEL", options.model, "An ONNX file, or a folder with model.onnx and test_data_set_N/");
   app.option_defaults()->group("Model");
-  app.add_flag("--onnx")->description("The model is in ONNX format (the default)");
+  app.add_flag_callback(
+      "--onnx", [&] { options.format = "onnx"; }, "The model is in ONNX format (the default)");
+  app.add_flag_callback(
+      "--tf", [&] { options.format = "tf"; },
+      "The model is a frozen TensorFlow graph (the default for *.pb)");
+  app.add_flag("--nhwc,--nchw")->description("Ignored: each node of a TensorFlow graph states its layout");
+  app.add_option("--output-names", options.output_names, "The outputs of a TensorFlow graph")
+      ->type_name("NODE");
   app.add_option("--input-dim", raw.input_dims, "Pin the dimensions of inputs")->type_name("@NAME D1 D2");
   app.add_option("--dim-param", raw.dim_params, "Pin dimensions by their names in the model")
       ->type_name("@NAME D");
@@ -114,7 +122,7 @@ void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
 
 void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   const std::string& command = app.get_name();
-  if (command == "onnx") {
+  if (command == "onnx" || command == "tf") {
     app.add_flag("-l,--list")->description("List them (the default)");
     return;
   }
@@ -231,7 +239,7 @@ std::optional<Options> parse_command_line(int argc, const char* const* argv) {
          argc > 1 ? ", but got " + quote(argv[1]) : "");
   }
   options.command = app.get_subcommands()[0]->get_name();
-  if (options.command != "onnx") complete(options, raw);
+  if (options.command != "onnx" && options.command != "tf") complete(options, raw);
   return options;
 }
 

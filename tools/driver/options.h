@@ -20,7 +20,9 @@ struct Tolerance {
 struct Options {
   std::string command;
   std::string model;
+  std::string format;  ///< "onnx" or "tf"; empty to go by the file.
   onnx::ImportOptions import;
+  std::vector<std::string> output_names;
 
   std::vector<std::string> fill0;
   std::vector<std::string> fill1;

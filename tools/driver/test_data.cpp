@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "import/onnx/import.h"
+#include "import/tf/import.h"
 
 namespace gk::driver {
 namespace {
@@ -49,6 +50,7 @@ std::string find_model(const std::string& folder, const std::vector<fs::path>& p
 }  // namespace
 
 ModelFiles find_model_files(const std::string& path) {
+  tf::refuse_saved_model(path);
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path};
   const std::vector<fs::path> paths = list_folder(path);
   ModelFiles files{find_model(path, paths)};

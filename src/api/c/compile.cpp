@@ -9,6 +9,10 @@ struct graphkiln_onnx_options {
   std::string external_data_path;
 };
 
+struct graphkiln_tf_options {
+  tf::ImportOptions import;
+};
+
 struct graphkiln_compile_options {
   runtime::CompileOptions compile;
   bool offload_copy = false;
@@ -91,6 +95,38 @@ graphkiln_status graphkiln_parse_onnx_buffer(graphkiln_program_t* out, const voi
     const graphkiln_onnx_options chosen = or_default(options);
     const auto bytes = to_span(static_cast<const std::byte*>(data), size);
     return graphkiln_program{Program::from_onnx_bytes(bytes, chosen.external_data_path, chosen.import)};
+  });
+}
+
+graphkiln_status graphkiln_tf_options_destroy(graphkiln_tf_options_t handle) { return destroy(handle); }
+
+graphkiln_status graphkiln_tf_options_create(graphkiln_tf_options_t* out) {
+  return create(out, [] { return graphkiln_tf_options{}; });
+}
+
+graphkiln_status graphkiln_tf_options_set_input_parameter_shape(graphkiln_tf_options_t options,
+                                                                const char* name, const size_t* lengths,
+                                                                size_t rank) {
+  return guard([&] { deref(options).import.input_dims[to_text(name)] = to_sizes(lengths, rank); });
+}
+
+graphkiln_status graphkiln_tf_options_set_default_dim_value(graphkiln_tf_options_t options, size_t value) {
+  return guard([&] { deref(options).import.batch = to_size(value); });
+}
+
+graphkiln_status graphkiln_tf_options_set_output_names(graphkiln_tf_options_t options,
+                                                       const char* const* names, size_t count) {
+  return guard([&] {
+    std::vector<std::string> chosen;
+    for (const char* name : to_span(names, count)) chosen.push_back(to_text(name));
+    deref(options).import.output_names = chosen;
+  });
+}
+
+graphkiln_status graphkiln_parse_tf(graphkiln_program_t* out, const char* path,
+                                    const_graphkiln_tf_options_t options) {
+  return create(out, [&] {
+    return graphkiln_program{Program::from_tf_file(to_text(path), or_default(options).import)};
   });
 }
 

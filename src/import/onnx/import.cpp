@@ -3,18 +3,10 @@
 #include "base/mapped_file.h"
 #include "import/onnx/refine.h"
 #include "import/onnx/scope.h"
+#include "import/owned_bytes.h"
 
 namespace gk::onnx {
 namespace {
-
-class OwnedBytes final : public Storage {
- public:
-  explicit OwnedBytes(std::span<const std::byte> bytes) : bytes_(bytes.begin(), bytes.end()) {}
-  std::span<const std::byte> bytes() const { return bytes_; }
-
- private:
-  std::vector<std::byte> bytes_;
-};
 
 void add_outputs(ir::Module& module, std::string_view name, const Item& item) {
   if (item.kind == Item::Kind::tensor) {

@@ -1,47 +1,20 @@
 // Reads the protobuf encoding. The numbers in the case labels are the field numbers of onnx.proto.
 #include "import/onnx/proto.h"
 
-#include <protozero/pbf_reader.hpp>
-
 #include <unordered_set>
 
 #include "base/error.h"
 #include "import/onnx/file_kind.h"
+#include "import/protobuf.h"
 
 namespace gk::onnx {
 namespace {
 
-using protozero::pbf_reader;
-using protozero::pbf_wire_type;
-
-// A field of the wrong wire type matches no label, and is skipped like an unknown one.
-constexpr std::uint32_t varint(std::uint32_t field) {
-  return protozero::tag_and_type(field, pbf_wire_type::varint);
-}
-constexpr std::uint32_t fixed32(std::uint32_t field) {
-  return protozero::tag_and_type(field, pbf_wire_type::fixed32);
-}
-constexpr std::uint32_t bytes(std::uint32_t field) {
-  return protozero::tag_and_type(field, pbf_wire_type::length_delimited);
-}
-
-std::string_view get_text(pbf_reader& reader) {
-  const protozero::data_view view = reader.get_view();
-  return {view.data(), view.size()};
-}
+using namespace protobuf;
 
 std::string_view get_domain(pbf_reader& reader) {
   const std::string_view domain = get_text(reader);
   return domain == "ai.onnx" ? std::string_view() : domain;
-}
-
-/// Repeated integers come packed or one by one.
-void append_ints(pbf_reader& reader, Ints& values) {
-  if (reader.wire_type() == pbf_wire_type::varint) {
-    values.push_back(reader.get_int64());
-    return;
-  }
-  for (const std::int64_t value : reader.get_packed_int64()) values.push_back(value);
 }
 
 void check_depth(int depth) {

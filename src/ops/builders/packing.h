@@ -1,7 +1,7 @@
 // Small codes packed into words, lowest bits first. All work along the last axis.
 #pragma once
 
-#include <string_view>
+#include <span>
 
 #include "ops/builder.h"
 
@@ -19,9 +19,6 @@ Value unpack(Builder& b, Value words, const Packing& packing, Expr count);
 
 /// Adds a last axis that holds the fields of `bits` bits of each unsigned word, as int32.
 Value bit_fields(Builder& b, Value words, std::int64_t bits);
-
-/// The fp32 values of a vector of bytes in one of GGUF's block formats, as "q4_0".
-Value decode_gguf(Builder& b, Value bytes, std::string_view format);
 
 /// The fp32 value of each 4-bit code in a table.
 Value look_up(Builder& b, Value codes, std::span<const double, 16> table);

@@ -3,6 +3,7 @@
 
 #include "import/onnx/operators/families.h"
 #include "ops/builders/elementwise.h"
+#include "ops/builders/gguf.h"
 #include "ops/builders/packing.h"
 #include "ops/builders/quantization.h"
 #include "ops/builders/shape.h"

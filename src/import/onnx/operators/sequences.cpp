@@ -38,6 +38,22 @@ Value concat_from_sequence(Node& node) {
 
 bool is_listable(Expr count) { return count.is_constant() && count.value() <= max_listed_parts; }
 
+/// The slices of `x` along an axis, without it.
+Item uniform(Builder& b, Value x, std::int64_t axis) {
+  Value elements = ops::move_axis(b, x, axis, 0);
+  const Dims shape = ops::dim_range(elements->dims(), 1, elements->rank());
+  return {Kind::stacked,
+          {elements, b.broadcast(b.size_values(shape), {elements->dim(0), std::ssize(shape)})},
+          std::vector<bool>(shape.size())};
+}
+
+Item split_equally(Builder& b, Value x, std::int64_t axis, Expr count, Expr size) {
+  Dims dims = x->dims();
+  dims[axis] = size;
+  dims.insert(dims.begin() + axis, count);
+  return uniform(b, b.reshape(x, dims), axis);
+}
+
 Item unbind(Builder& b, Value x, std::int64_t axis, bool keep_axis) {
   const Expr count = x->dim(axis);
   if (is_listable(count)) {
@@ -45,11 +61,7 @@ Item unbind(Builder& b, Value x, std::int64_t axis, bool keep_axis) {
     for (Value& part : parts) part = keep_axis ? part : b.squeeze(part, axis);
     return Item::sequence(parts);
   }
-  Value elements = ops::move_axis(b, keep_axis ? b.unsqueeze(x, axis + 1) : x, axis, 0);
-  const Dims shape = ops::dim_range(elements->dims(), 1, elements->rank());
-  return {Kind::stacked,
-          {elements, b.broadcast(b.size_values(shape), {count, std::ssize(shape)})},
-          std::vector<bool>(shape.size())};
+  return uniform(b, keep_axis ? b.unsqueeze(x, axis + 1) : x, axis);
 }
 
 Item split_into_chunks(Builder& b, Value x, std::int64_t axis, Expr chunk) {
@@ -57,6 +69,7 @@ Item split_into_chunks(Builder& b, Value x, std::int64_t axis, Expr chunk) {
   const Expr size = x->dim(axis);
   const Expr count = ceil_div(size, chunk);
   if (!is_listable(count)) {
+    if (count * chunk == size) return split_equally(b, x, axis, count, chunk);
     Value left = b.sub(b.size_value(size), b.mul(b.iota(count), b.size_value(chunk)));
     return split_stacked(b, x, axis, b.map(Fn::min, {left, b.size_value(chunk)}), chunk);
   }
@@ -68,6 +81,9 @@ Item split_into_chunks(Builder& b, Value x, std::int64_t axis, Expr chunk) {
 
 Item split_by_sizes(Builder& b, Value x, std::int64_t axis, Value sizes) {
   if (is_listable(sizes->dim(0))) return Item::sequence(ops::split(b, x, axis, ops::read_sizes(b, sizes)));
+  if (const std::optional<double> each = ops::known_scalar(sizes)) {
+    return split_equally(b, x, axis, sizes->dim(0), static_cast<std::int64_t>(*each));
+  }
   b.require_equal(ops::read_sizes(b, b.reduce(Fn::add, sizes, {0}))[0], x->dim(axis),
                   "the total size of the parts and that of the axis");
   const Expr longest = ops::read_sizes(b, ops::map_scalar(b, Fn::max, b.reduce(Fn::max, sizes, {0}), 0))[0];
