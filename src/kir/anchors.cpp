@@ -54,15 +54,6 @@ Operand as_matrices(Value matmul, Value value, Ints order, Layout layout) {
   return {value, axes, reshape_index(variables_of(axes), dims, value->dims()), std::move(order), layout};
 }
 
-bool is_aligned(const View& view, std::int64_t unit_axis, std::int64_t elements) {
-  const auto divisible = [&](Expr expr) { return expr.known_divisor() % elements == 0; };
-  if (!divisible(view.dims[unit_axis])) return true;
-  for (std::int64_t axis = 0; axis < std::ssize(view.dims); ++axis) {
-    if (axis != unit_axis && !divisible(view.strides[axis])) return false;
-  }
-  return divisible(view.offset);
-}
-
 /// Whether the axes are dense in `order`, but that the second innermost may skip elements if `gaps`.
 bool is_dense(View& view, const Ints& order, bool gaps) {
   Expr expected = 1;
@@ -100,9 +91,7 @@ std::optional<View> Operand::view_at(Expr offset, std::int64_t alignment_bytes) 
   if (layout == Layout::matrix && view->strides[unit_axis] != 1) unit_axis = order[order.size() - 2];
   if (view->strides[unit_axis] != 1) return std::nullopt;
   if (layout >= Layout::pixels && !is_dense(*view, order, layout == Layout::pixels)) return std::nullopt;
-  const std::int64_t elements =
-      std::max<std::int64_t>(alignment_bytes / static_cast<std::int64_t>(size_of(view->type)), 1);
-  return is_aligned(*view, unit_axis, elements) ? view : std::nullopt;
+  return is_aligned(*view, unit_axis, alignment_bytes) ? view : std::nullopt;
 }
 
 Ints Operand::order_for(const Base& base) const {
@@ -118,6 +107,12 @@ Ints Operand::order_for(const Base& base) const {
   std::stable_sort(result.begin(), result.end(),
                    [&](std::int64_t a, std::int64_t b) { return depths[a] < depths[b]; });
   return result;
+}
+
+bool Operand::suits_base(std::int64_t alignment_bytes) const {
+  const Base base = look_through_views(value, index);
+  return view_at(dot(base.index, strides_in_order(base.value->dims(), order_for(base))), alignment_bytes)
+      .has_value();
 }
 
 std::vector<Operand> operands_of(Value anchor, bool packed) {

@@ -30,6 +30,8 @@ struct Operand {
   std::optional<View> view_at(Expr offset, std::int64_t alignment_bytes) const;
   /// The order in memory of the axes of `base` that suits this operand best.
   Ints order_for(const Base& base) const;
+  /// Whether the value under the operand's views can be read in place, if it is laid out in that order.
+  bool suits_base(std::int64_t alignment_bytes) const;
 };
 
 /// `packed` says that the second operand is a constant that is laid out for the kernel.

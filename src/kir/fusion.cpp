@@ -4,6 +4,8 @@
 #include <deque>
 #include <unordered_map>
 
+#include "kir/reshaping.h"
+
 namespace gk::kir {
 namespace {
 
@@ -58,9 +60,9 @@ void add_weight_copies(ir::Module& module, const Values& order, const Placements
 void place_operand(const Operand& operand, const Capabilities& capabilities, Placements& placements) {
   Base base = look_through_views(operand.value, operand.index);
   if (base.value->is(Op::param) || base.value->is(Op::constant)) return;
-  if (!placements[base.value->id].stored && !operand.value->is(Op::broadcast)) {
-    const Expr offset = dot(base.index, strides_in_order(base.value->dims(), operand.order_for(base)));
-    if (!operand.view_at(offset, capabilities.operand_alignment)) base = {operand.value, operand.index};
+  if (!placements[base.value->id].stored && !operand.value->is(Op::broadcast) &&
+      !operand.suits_base(capabilities.operand_alignment)) {
+    base = {operand.value, operand.index};
   }
   Placement& placement = placements[base.value->id];
   placement.stored = true;
@@ -278,10 +280,12 @@ std::optional<Index> LoopNest::enter(Value reduce, const Index& index) {
 }
 
 Placements plan_fusion(ir::Module& module, const Capabilities& capabilities) {
+  if (capabilities.joins_in_place) join_before_views(module);
   Placements placements;
   Values order = find_static(module, placements);
   if (capabilities.packs_weights) {
     add_weight_copies(module, order, placements);
+    keep_batches_apart(module, capabilities);
     order = find_static(module, placements);
   }
   grow_epilogues(order, capabilities, placements);

@@ -52,8 +52,10 @@ void grow_epilogues(const Values& order, const Capabilities& capabilities, Place
 
 /// Whether the anchor's second operand must be laid out as Capabilities::packs_weights says.
 inline bool has_packed_weight(Value anchor, const Capabilities& capabilities, const Placements& placements) {
-  return capabilities.packs_weights &&
-         (anchor->is(Op::conv) || (anchor->is(Op::matmul) && placements[anchor->inputs[1]->id].is_static));
+  if (!capabilities.packs_weights || !anchor->is(Op::matmul))
+    return capabilities.packs_weights && anchor->is(Op::conv);
+  Value weight = anchor->inputs[1];
+  return placements[(weight->is(Op::broadcast) ? weight->inputs[0] : weight)->id].is_static;
 }
 
 }  // namespace gk::kir

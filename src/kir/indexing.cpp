@@ -191,6 +191,17 @@ std::optional<View> linear_view(Expr offset, const std::vector<Axis>& axes) {
   return view;
 }
 
+bool is_aligned(const View& view, std::int64_t unit_axis, std::int64_t bytes) {
+  const std::int64_t elements =
+      std::max<std::int64_t>(bytes / static_cast<std::int64_t>(size_of(view.type)), 1);
+  const auto divisible = [&](Expr expr) { return expr.known_divisor() % elements == 0; };
+  if (!divisible(view.dims[unit_axis])) return true;
+  for (std::int64_t axis = 0; axis < std::ssize(view.dims); ++axis) {
+    if (axis != unit_axis && !divisible(view.strides[axis])) return false;
+  }
+  return divisible(view.offset);
+}
+
 bool runs_backward(const View& view) {
   return std::any_of(view.strides.begin(), view.strides.end(), [](Expr stride) {
     Bindings sizes;

@@ -60,6 +60,9 @@ Dims strides_in_order(const Dims& dims, const Ints& order);
 /// `offset` as a start and a stride for each axis, if it is linear in them and holds no other index.
 std::optional<View> linear_view(Expr offset, const std::vector<Axis>& axes);
 
+/// Whether each row along `unit_axis` starts at a multiple of `bytes`, or has a length that rules that out.
+bool is_aligned(const View& view, std::int64_t unit_axis, std::int64_t bytes);
+
 /// Whether a stride is negative. Each is a step times sizes, so one example of the sizes shows its sign.
 bool runs_backward(const View& view);
 

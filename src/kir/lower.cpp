@@ -33,6 +33,7 @@ class Lowering {
 
   Plan run() {
     for (const Cache& cache : caches_) move_past(cache);
+    if (capabilities_.joins_in_place) find_hosts();
     for (Value value : module_.sorted()) {
       if (placement(value).stored) produce(value);
     }
@@ -49,6 +50,12 @@ class Lowering {
   }
 
  private:
+  struct Host {
+    Value concat;
+    Expr start;
+    bool is_there = false;
+  };
+
   const Placement& placement(Value value) const { return placements_[value->id]; }
 
   void add_kernel(Kernel kernel) {
@@ -70,10 +77,55 @@ class Lowering {
     add_loops(emitter, axes);
   }
 
-  /// Where a value is to be stored: in its output, or else in new memory in `order`.
+  /// Notes, for each stored operand of a stored concat, where in the concat it belongs.
+  void find_hosts() {
+    for (Value concat : module_.sorted()) {
+      if (!concat->is(Op::concat) || !placement(concat).stored || placement(concat).is_static ||
+          cache_of(concat) != nullptr)
+        continue;
+      Expr start = 0;
+      for (Value piece : concat->inputs) {
+        if (!placement(piece).is_static && piece->dtype() == concat->dtype())
+          hosts_.emplace(piece, Host{concat, start});
+        start = start + piece->dim(concat->attributes.integer("axis"));
+      }
+    }
+  }
+
+  /// The value's part of the concat that reads it, if kernels that want `order` can work there at full speed.
+  std::optional<View> place_in_host(Value value, const Ints& order) {
+    const auto host = hosts_.find(value);
+    const auto innermost =
+        std::find_if(order.rbegin(), order.rend(), [&](std::int64_t axis) { return value->dim(axis) != 1; });
+    if (host == hosts_.end() || innermost == order.rend()) return std::nullopt;
+    auto& [concat, start, is_there] = host->second;
+    View view = destination(concat, placement(concat).order.empty() ? order : placement(concat).order);
+    view.offset = view.offset + start * view.strides[concat->attributes.integer("axis")];
+    view.dims = value->dims();
+    is_there = view.strides[*innermost] == 1 && is_aligned(view, *innermost, capabilities_.operand_alignment);
+    return is_there ? std::optional(view) : std::nullopt;
+  }
+
+  /// Where a value is to be stored: in its output, in a concat, or else in new memory in `order`.
   View destination(Value value, const Ints& order) {
     if (const auto home = homes_.find(value); home != homes_.end()) return buffers_.output(home->second);
-    return buffers_.allocate(placement(value).is_static, value->dtype(), value->dims(), order);
+    if (const auto chosen = destinations_.find(value); chosen != destinations_.end()) return chosen->second;
+    std::optional<View> view = place_in_host(value, order);
+    if (!view) view = buffers_.allocate(placement(value).is_static, value->dtype(), value->dims(), order);
+    return destinations_[value] = *view;
+  }
+
+  bool lies_in(Value piece, Value concat, Expr start) const {
+    const auto host = hosts_.find(piece);
+    return host != hosts_.end() && host->second.is_there && host->second.concat == concat &&
+           host->second.start == start;
+  }
+
+  bool has_operand_in_place(Value value) const {
+    return value->is(Op::concat) && std::any_of(value->inputs.begin(), value->inputs.end(), [&](Value piece) {
+             const auto host = hosts_.find(piece);
+             return host != hosts_.end() && host->second.is_there && host->second.concat == value;
+           });
   }
 
   Ints wanted_order(Value value) const {
@@ -84,8 +136,8 @@ class Lowering {
     View view;
     if (value->elements() == 0) {
       view = destination(value, wanted_order(value));
-    } else if (const Cache* cache = cache_of(value)) {
-      view = produce_present(value, cache->axis);
+    } else if (cache_of(value) != nullptr || has_operand_in_place(value)) {
+      view = complete_concat(value);
     } else if (const std::optional<Epilogue>& epilogue = placement(value).epilogue) {
       view = produce_anchor(value, *epilogue);
     } else {
@@ -100,8 +152,7 @@ class Lowering {
     Emitter emitter(buffers_, ancestry_, nest);
     if (nest.reduce_axes.empty()) emitter.allow_split(index);
     const NodeId result = emitter.element(value, index);
-    if (const auto& split = emitter.split())
-      return produce_pieces(value, split->variable.number(), 0, split->sizes);
+    if (const auto& split = emitter.split()) return produce_pieces(value, *split);
 
     const Ints& wanted = placement(value).order;
     const Ints order = wanted.empty() ? order_like_loads(emitter.kernel(), nest.axes) : wanted;
@@ -119,26 +170,43 @@ class Lowering {
     return view;
   }
 
-  /// Stores a value from `start` on along an axis, with one kernel for each of `sizes`.
-  View produce_pieces(Value value, std::int64_t axis, Expr start, const Dims& sizes) {
-    std::optional<View> view;
-    for (const Expr size : sizes) {
-      Dims dims = value->dims();
-      dims[axis] = size;
-      const std::vector<Axis> axes = make_axes(dims);
-      Index index = variables_of(axes);
-      index[axis] = index[axis] + start;
-      start = start + size;
+  /// Stores the part of a value that lies from `start` on along an axis.
+  View produce_piece(Value value, std::int64_t axis, Expr start, Expr size) {
+    Dims dims = value->dims();
+    dims[axis] = size;
+    const std::vector<Axis> axes = make_axes(dims);
+    Index index = variables_of(axes);
+    index[axis] = index[axis] + start;
 
-      Emitter emitter(buffers_, ancestry_);
-      const NodeId result = emitter.element(value, index);
-      const Ints& wanted = placement(value).order;
-      if (!view)
-        view = destination(value, wanted.empty() ? order_like_loads(emitter.kernel(), axes) : wanted);
-      emitter.store(*view, index, result);
-      add_loops(emitter, axes);
+    Emitter emitter(buffers_, ancestry_);
+    const NodeId result = emitter.element(value, index);
+    const Ints& wanted = placement(value).order;
+    View view = destination(value, wanted.empty() ? order_like_loads(emitter.kernel(), axes) : wanted);
+    emitter.store(view, index, result);
+    add_loops(emitter, axes);
+    return view;
+  }
+
+  /// One kernel for each operand of a wide concat.
+  View produce_pieces(Value value, const Emitter::Split& split) {
+    View view;
+    Expr start = 0;
+    for (const Expr size : split.sizes)
+      view = produce_piece(value, split.variable.number(), std::exchange(start, start + size), size);
+    return view;
+  }
+
+  /// Stores the operands of a concat that are not in it yet.
+  View complete_concat(Value concat) {
+    const std::int64_t axis = concat->attributes.integer("axis");
+    Expr start = 0;
+    for (std::size_t i = 0; i < concat->inputs.size(); ++i) {
+      Value piece = concat->inputs[i];
+      const bool is_past = i == 0 && cache_of(concat) != nullptr;
+      if (!is_past && !lies_in(piece, concat, start)) produce_piece(concat, axis, start, piece->dim(axis));
+      start = start + piece->dim(axis);
     }
-    return view.value();
+    return destination(concat, {});
   }
 
   const Cache* cache_of(Value value) const {
@@ -156,12 +224,6 @@ class Lowering {
     const std::vector<Axis> axes = make_axes(dims);
     copy(past, variables_of(axes), buffers_.output(cache.output), axes);
     if (product(dims) != 0) running_.back().name = "move_cache";
-  }
-
-  View produce_present(Value concat, std::int64_t axis) {
-    Dims sizes;
-    for (Value piece : std::span(concat->inputs).subspan(1)) sizes.push_back(piece->dim(axis));
-    return produce_pieces(concat, axis, concat->inputs[0]->dim(axis), sizes);
   }
 
   View produce_scatter(Value scatter) {
@@ -255,6 +317,8 @@ class Lowering {
   Plan plan_;  ///< Holds only the set-up kernels until the end.
   Buffers buffers_;
   std::vector<Kernel> running_;
+  std::unordered_map<Value, Host> hosts_;
+  std::unordered_map<Value, View> destinations_;
   std::unordered_map<Value, std::size_t> homes_;  ///< The output in which a value is computed.
 };
 

@@ -27,6 +27,17 @@ constexpr double kSampleHeadroom = 4;
 
 bool is_retypable(DType type) { return type == DType::f32 || is_half(type); }
 
+/// Whether the value is an output that extends an input. Stored in any other type, such a key/value cache
+/// would have to be converted whole for each token.
+bool is_cache(Value value) {
+  return value->is(Op::concat) && value->output_uses > 0 && value->inputs[0]->is(Op::param);
+}
+
+bool shows_cache(Value value) {
+  while (is_view(value->op)) value = value->inputs[0];
+  return is_cache(value);
+}
+
 /// The lines for the user: the first for each of the model's nodes.
 class Notes {
  public:
@@ -149,7 +160,7 @@ class Retyper {
 
   DType storage_type(Value value) {
     const DType original = original_[value->id];
-    if (is_final(value)) return original;
+    if (is_final(value) || is_cache(value)) return original;
     if (reaches_[value->id] >= Reach::wide || precise_[value->id]) return DType::f32;
     if (half_ == DType::f16 && in_stream_[value->id] && original == DType::f32) return original;
     if (const auto largest = misfit(value)) {
@@ -185,6 +196,10 @@ class Retyper {
     const bool alike =
         std::ranges::all_of(factors, [&](Value factor) { return original_[factor->id] == first; });
     if (!half_) return alike ? first : DType::f32;
+    if (product->is(Op::attention) && factors[1]->dtype() == DType::f32 && shows_cache(factors[1])) {
+      notes_.add(product, "it reads an fp32 key/value cache in place; export the cache in half to narrow it");
+      return DType::f32;
+    }
     for (const Value factor : factors) {
       const std::string reason = obstacle(factor);
       if (reason.empty()) continue;

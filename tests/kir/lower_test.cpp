@@ -98,6 +98,27 @@ TEST_F(LowerTest, AttentionReadsThePackedProjectionInPlace) {
               ElementsAre("matmul_add", "attention", "matmul_add"));
 }
 
+TEST_F(LowerTest, AConcatsOperandsAreComputedInIt) {
+  Value skip = conv(input({batch, 16, 8, 8}), 16);
+  EXPECT_THAT(fuse(conv(b.concat({conv(skip, 32), skip}, 1), 8)),
+              ElementsAre("copy", "conv_add", "conv_add", "conv_add"));
+  EXPECT_EQ(std::get<Conv>(kernel(2).anchor).x.strides.back(), 48);
+}
+
+TEST_F(LowerTest, TwoStreamsAreJoinedAndPartedWithNoCopy) {
+  Value image = dense(input({batch, 256, 64}), 192);
+  Value text = dense(input({batch, length, 64}), 192);
+  const auto heads = [&](Value packed, int part) {
+    return b.transpose(b.reshape(b.slice(packed, 2, 64 * part, 64), {batch, packed->dim(1), 4, 16}),
+                       {0, 2, 1, 3});
+  };
+  const auto joined = [&](int part) { return b.concat({heads(image, part), heads(text, part)}, 2); };
+  Value mixed = b.make(Op::attention, {joined(0), joined(1), joined(2)}, {{"scale", 0.25}});
+  Value tokens = b.reshape(b.transpose(mixed, {0, 2, 1, 3}), {batch, length + 256, 64});
+  EXPECT_THAT(fuse(dense(b.slice(tokens, 1, 0, 256), 64)),
+              ElementsAre("matmul_add", "matmul_add", "attention", "matmul_add"));
+}
+
 TEST_F(LowerTest, AGateIsAnEpilogueOfTwoParts) {
   Value both = dense(input({batch, length, 64}), 256);
   Value gated = b.mul(b.slice(both, 2, 0, 128), b.map(Fn::gelu, {b.slice(both, 2, 128, 128)}));

@@ -1,0 +1,111 @@
+#include "kir/reshaping.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kir/anchors.h"
+#include "ops/builder.h"
+
+namespace gk::kir {
+namespace {
+
+bool follows_anchor(Value value, int steps = 3) {
+  if (value->is(Op::matmul) || value->is(Op::conv)) return true;
+  return steps > 0 && is_elementwise(value) &&
+         std::any_of(value->inputs.begin(), value->inputs.end(),
+                     [&](Value input) { return follows_anchor(input, steps - 1); });
+}
+
+Dims without(Dims dims, std::int64_t axis) {
+  dims.erase(dims.begin() + axis);
+  return dims;
+}
+
+/// The axis of a view's operand that is its own `axis`, untouched.
+std::optional<std::int64_t> source_axis(Value view, std::int64_t axis) {
+  Value source = view->inputs[0];
+  if (view->is(Op::transpose)) return view->attributes.ints("permutation")[axis];
+  bool kept = false;
+  if (view->is(Op::reshape)) {
+    kept = axis < source->rank() &&
+           std::equal(view->dims().begin(), view->dims().begin() + axis + 1, source->dims().begin());
+  } else if (view->is(Op::slice)) {
+    const Ints& axes = view->attributes.ints("axes");
+    kept = std::count(axes.begin(), axes.end(), axis) == 0;
+  }
+  return kept ? std::optional(axis) : std::nullopt;
+}
+
+class Joiner {
+ public:
+  explicit Joiner(ir::Module& module) : builder_(module) {}
+
+  /// The concat of `pieces` as views over a concat of anchors' results; null if it is not one.
+  Value join(const Values& pieces, std::int64_t axis, const std::string& origin) {
+    if (std::all_of(pieces.begin(), pieces.end(), [](Value piece) { return follows_anchor(piece); })) {
+      builder_.set_origin(origin);
+      Value& joined = joined_[{pieces, axis}];
+      if (joined == nullptr) joined = builder_.concat(pieces, axis);
+      return joined;
+    }
+    Value first = pieces.front();
+    if (!is_pure_view(first)) return nullptr;
+    const std::optional<std::int64_t> inner_axis = source_axis(first, axis);
+    if (!inner_axis) return nullptr;
+    Values sources;
+    for (Value piece : pieces) {
+      if (piece->op != first->op || piece->dtype() != first->dtype() || !is_pure_view(piece) ||
+          source_axis(piece, axis) != inner_axis ||
+          (!piece->is(Op::reshape) && piece->attributes != first->attributes) ||
+          without(piece->inputs[0]->dims(), *inner_axis) != without(first->inputs[0]->dims(), *inner_axis)) {
+        return nullptr;
+      }
+      sources.push_back(piece->inputs[0]);
+    }
+    Value joined = join(sources, *inner_axis, origin);
+    if (joined == nullptr) return nullptr;
+    if (!first->is(Op::reshape)) return builder_.remake(*first, {joined});
+    Dims dims = first->dims();
+    dims[axis] = joined->dim(axis);
+    return builder_.reshape(joined, dims);
+  }
+
+ private:
+  ops::Builder builder_;
+  std::map<std::pair<Values, std::int64_t>, Value> joined_;
+};
+
+bool reads_left_operand_in_place(Value matmul, const Capabilities& capabilities) {
+  return operands_of(matmul, false).front().suits_base(capabilities.operand_alignment);
+}
+
+}  // namespace
+
+void join_before_views(ir::Module& module) {
+  Joiner joiner(module);
+  for (Value value : module.sorted()) {
+    if (!value->is(Op::concat) || module.is_removed(value) || !is_pure_view(value->inputs[0])) continue;
+    Value joined = joiner.join(value->inputs, value->attributes.integer("axis"), value->origin);
+    if (joined != nullptr && joined->type == value->type) module.replace(value, joined);
+  }
+  module.remove_dead_code();
+}
+
+void keep_batches_apart(ir::Module& module, const Capabilities& capabilities) {
+  // With fewer rows in a batch, tiles would be mostly empty, and the copy is small.
+  constexpr std::int64_t kLeastRows = 64;
+  for (Value matmul : module.sorted()) {
+    if (!matmul->is(Op::matmul) || matmul->rank() == matmul->inputs[1]->rank() ||
+        typical_value(matmul->dim(-2)) < kLeastRows || reads_left_operand_in_place(matmul, capabilities)) {
+      continue;
+    }
+    Value shared = matmul->inputs[1];
+    Dims dims = matmul->dims();
+    dims[dims.size() - 2] = shared->dim(0);
+    module.set_input(matmul, 1, ops::Builder(module, matmul->origin).broadcast(shared, dims));
+    if (!reads_left_operand_in_place(matmul, capabilities)) module.set_input(matmul, 1, shared);
+  }
+  module.remove_dead_code();
+}
+
+}  // namespace gk::kir
