@@ -58,7 +58,10 @@ void add_weight_copies(ir::Module& module, const Values& order, const Placements
 
 /// Stores the value under an anchor's operand, or the operand itself if no layout of that value would do.
 void place_operand(const Operand& operand, const Capabilities& capabilities, Placements& placements) {
-  Base base = look_through_views(operand.value, operand.index);
+  Base base{operand.value, operand.index};
+  while (is_pure_view(base.value) && !placements[base.value->id].stored) {
+    base = {base.value->inputs[0], source_index(base.value, base.index)};
+  }
   if (base.value->is(Op::param) || base.value->is(Op::constant)) return;
   if (!placements[base.value->id].stored && !operand.value->is(Op::broadcast) &&
       !operand.suits_base(capabilities.operand_alignment)) {
