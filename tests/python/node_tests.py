@@ -35,13 +35,13 @@ EXCLUSIONS = {
     r"adagrad|adam|(nesterov_)?momentum": "Optimisers are for training.",
     r"bernoulli|training_dropout(_default)?(_mask)?$": "The expected values are draws of NumPy's generator.",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "The expected values count a window's overhang as padding, which PyTorch and ONNX Runtime do not."
+        "The expected values count a window's overhang as padding, which ONNX Runtime does not."
     ),
     r"logsoftmax_small_log_probability_.*_expanded(_ver18)?$|attention_4d_causal_fp16_expanded": (
         "The expanded graph rounds where the operator does not, yet the operator's values are expected. "
         "The tests of the operator itself pass."
     ),
-    r"dft_inverse(_opset19)?$": "The expected values hold rounding noise above the tolerance, where 0 is right.",
+    r"dft_inverse(_opset19)?$": "Rounding noise above the tolerance is expected, where 0 is right.",
     r"affine_grid_3d_align_corners_expanded|loop16_seq_none": "The rank of a value depends on data.",
     r"dequantizepacked_empty": "It uses a GGUF k-quant format, and those are not supported.",
 }
