@@ -12,7 +12,7 @@ struct alignas(16) Sums {
 };
 
 enum class Phase : int {
-  whole,       ///< The chunks of a slab are one block or one cluster, so one launch does everything.
+  whole,       ///< There is one chunk, so one launch does everything.
   statistics,  ///< The first of two launches.
   normalise,
 };

@@ -10,15 +10,8 @@
 
 namespace gk::gpu::device::group_norm {
 
-/// How the chunks of one launch exchange their sums on a GPU without clusters, where there is only ever one.
-struct SingleBlock {
-  GK_DEVICE void open(int /*expected_sums*/) {}
-  GK_DEVICE void send(int /*block*/, Sums* /*place*/, const Sums& /*sums*/) {}
-  GK_DEVICE void await() {}
-};
-
 /// A thread has `kDepth` vectors in flight.
-template <class T, class Epilogue, class Exchange, int kDepth>
+template <class T, class Epilogue, int kDepth>
 class GroupNorm {
  public:
   GK_DEVICE GroupNorm(const Args& args, const typename Epilogue::Args& epilogue)
@@ -41,30 +34,21 @@ class GroupNorm {
 
   GK_DEVICE void run() {
     const int chunks = value_of(args_.chunks);
-    const bool exchanges = args_.phase == Phase::whole && chunks > 1;
-    auto& exchange = *reinterpret_cast<Exchange*>(shared_memory());
-    auto* scalings = reinterpret_cast<Scaling*>(shared_memory() + 16);
-    auto* received = reinterpret_cast<Sums*>(scalings + args_.slab_groups + args_.slab_groups % 2);
-    auto* pieces = reinterpret_cast<Piece*>(received + (exchanges ? args_.slab_groups * chunks : 0));
+    auto* scalings = reinterpret_cast<Scaling*>(shared_memory());
+    auto* pieces = reinterpret_cast<Piece*>(scalings + args_.slab_groups + args_.slab_groups % 2);
     Sums* partials = args_.partials + i64{set_} * args_.slab_groups * chunks;
-    const auto keep_scaling = [&](int group, int lane, const Sums& sums) {
-      if (lane == 0) scalings[group] = scaling_of(sums);
-    };
-    const auto add_chunks = [&](const Sums* all) {
-      add_groups(
-          args_.chunk_team_bits, [&](int group) { return Span{group * chunks, (group + 1) * chunks}; },
-          [&](int i) { return all[i]; }, keep_scaling);
-    };
-
     const auto columns = Epilogue::load_columns(epilogue_, channel_);
+
     if (args_.phase == Phase::normalise) {
       // The first launch lets this one start only once x is there.
       release_dependents();
       load_batch(last_batch());
       wait_for_inputs();
-      add_chunks(partials);
+      add_groups(
+          args_.chunk_team_bits, [&](int group) { return Span{group * chunks, (group + 1) * chunks}; },
+          [&](int i) { return partials[i]; },
+          [&](int group, const Sums& sums) { scalings[group] = scaling_of(sums); });
     } else {
-      if (exchanges) exchange.open(args_.slab_groups * chunks);
       wait_for_inputs();
       release_dependents();
       sum_own_pixels(pieces);
@@ -72,23 +56,14 @@ class GroupNorm {
       add_groups(
           args_.team_bits, [&](int group) { return pieces_of(group); },
           [&](int i) { return sums_of(pieces[i]); },
-          [&](int group, int lane, const Sums& sums) {
-            const int place = group * chunks + chunk_;
-            if (args_.phase == Phase::statistics) {
-              if (lane == 0) partials[place] = sums;
-            } else if (exchanges) {
-              for (int to = lane; to < chunks; to += 1 << args_.team_bits) {
-                exchange.send(to, received + place, sums);
-              }
+          [&](int group, const Sums& sums) {
+            if (args_.phase == Phase::whole) {
+              scalings[group] = scaling_of(sums);
             } else {
-              keep_scaling(group, lane, sums);
+              partials[group * chunks + chunk_] = sums;
             }
           });
       if (args_.phase == Phase::statistics) return;
-      if (exchanges) {
-        exchange.await();
-        add_chunks(received);
-      }
     }
     __syncthreads();
     normalise(scalings, columns);
@@ -197,8 +172,8 @@ class GroupNorm {
     }
   }
 
-  /// For each group of the slab, a team of 2 ^ team_bits lanes adds `term(i)` over `span_of(group)`. Each of
-  /// its lanes then calls `take(group, lane, total)`.
+  /// For each group of the slab, a team of 2 ^ team_bits lanes adds `term(i)` over `span_of(group)` and calls
+  /// `take(group, total)`.
   template <class SpanOf, class Term, class Take>
   GK_DEVICE void add_groups(int team_bits, SpanOf span_of, Term term, Take take) const {
     const int size = 1 << team_bits;
@@ -225,7 +200,7 @@ class GroupNorm {
         total = {total.plain + shuffle_xor(total.plain, mask),
                  total.squared + shuffle_xor(total.squared, mask)};
       }
-      if (group < args_.slab_groups) take(group, lane, total);
+      if (lane == 0 && group < args_.slab_groups) take(group, total);
     }
   }
 

@@ -3,8 +3,6 @@
 
 #include <cstdint>
 
-#include "targets/gpu/architecture.h"
-
 namespace gk::gpu::norm {
 
 /// One block takes a multiprocessor's registers. Smaller ones would pile up on those that come free first.
@@ -28,12 +26,12 @@ struct Partition {
   std::int64_t slab_groups = 1;
   std::int64_t lanes = 1;  ///< The vectors across a slab.
   std::int64_t chunks = 1;
-  bool is_one_launch = true;  ///< Then the chunks of a slab form a cluster.
 
+  bool is_one_launch() const { return chunks == 1; }
   /// The pixels that a block reads at once.
   std::int64_t rows() const { return kThreads / lanes; }
 };
 
-Partition choose_partition(const Extents& extents, const Architecture& architecture);
+Partition choose_partition(const Extents& extents, std::int64_t multiprocessors);
 
 }  // namespace gk::gpu::norm

@@ -49,53 +49,48 @@ Args args_for(const Extents& extents, const Partition& partition) {
           .chunk_team_bits = team_bits(partition, divide_up(partition.chunks, 2))};
 }
 
-/// In slots of 16 bytes: the exchange, the groups' scalings, the sums of a cluster and the threads' pieces.
+/// In slots of 16 bytes: the groups' scalings and the threads' pieces.
 std::int64_t shared_bytes(const Partition& partition) {
-  const std::int64_t groups = partition.slab_groups;
-  const std::int64_t received = partition.is_one_launch ? groups * partition.chunks : 0;
-  const std::int64_t pieces = (partition.lanes + groups) * partition.rows();
-  return 16 * (1 + divide_up(groups, 2) + received + pieces);
+  return 16 *
+         (divide_up(partition.slab_groups, 2) + (partition.lanes + partition.slab_groups) * partition.rows());
 }
 
 class GroupNormStep final : public Step {
  public:
   GroupNormStep(Context& context, const kir::Kernel& kernel)
       : norm_(std::get<kir::GroupNorm>(kernel.anchor)),
-        architecture_(context.architecture()),
+        multiprocessors_(context.architecture().multiprocessors),
         width_(vector_width(norm_.x)),
         epilogue_(context.plan(), kernel, {.width = width_}) {
-    const bool has_clusters = architecture_.has_wgmma;
-    Source source{.name = kernel.name,
-                  .includes = {"targets/gpu/norm/group_norm.cuh"},
-                  .text = epilogue_.text(),
-                  .max_threads = kThreads,
-                  .min_blocks = 1,
-                  .cost = 60};
-    if (has_clusters) source.includes.emplace_back("targets/gpu/norm/cluster.cuh");
-    source.text += format(
+    const std::string entry = format(
         "struct Params {{ group_norm::Args norm; Epilogue::Args epilogue; }};\n"
-        "using Kernel = group_norm::GroupNorm<{}, Epilogue, group_norm::{}, {}>;\n"
+        "using Kernel = group_norm::GroupNorm<{}, Epilogue, {}>;\n"
         "GK_DEVICE void run(const Params& params) {{ Kernel(params.norm, params.epilogue).run(); }}\n",
-        stored_type(norm_.x.type), has_clusters ? "BlockCluster" : "SingleBlock", kDepth);
-    function_ = context.add(std::move(source));
+        stored_type(norm_.x.type), kDepth);
+    function_ = context.add({.name = kernel.name,
+                             .includes = {"targets/gpu/norm/group_norm.cuh"},
+                             .text = epilogue_.text() + entry,
+                             .max_threads = kThreads,
+                             .min_blocks = 1,
+                             .cost = 60});
   }
 
   std::size_t scratch_bytes(const Bindings& sizes, int /*choice*/) const override {
     const Extents extents = extents_at(sizes);
-    const Partition partition = choose_partition(extents, architecture_);
-    if (partition.is_one_launch) return 0;
+    const Partition partition = choose_partition(extents, multiprocessors_);
+    if (partition.is_one_launch()) return 0;
     return extents.images * partition.slabs * partition.chunks * partition.slab_groups * sizeof(Sums);
   }
 
   std::string describe(const Bindings& sizes, int /*choice*/) const override {
-    const Partition partition = choose_partition(extents_at(sizes), architecture_);
-    return format("{}, {} slabs of {} chunks", partition.is_one_launch ? "one pass" : "two passes",
+    const Partition partition = choose_partition(extents_at(sizes), multiprocessors_);
+    return format("{}, {} slabs of {} chunks", partition.is_one_launch() ? "one pass" : "two passes",
                   partition.slabs, partition.chunks);
   }
 
   void record(Recorder& recorder, int /*choice*/) const override {
     const Extents extents = extents_at(recorder.frame().sizes);
-    const Partition partition = choose_partition(extents, architecture_);
+    const Partition partition = choose_partition(extents, multiprocessors_);
     Args args = args_for(extents, partition);
     args.x = recorder.address(norm_.x);
     args.image_stride = recorder.size(norm_.x.strides[0]);
@@ -106,13 +101,12 @@ class GroupNormStep final : public Step {
       Launch launch{.function = function_,
                     .grid = {extents.images * partition.slabs * partition.chunks},
                     .block = {kThreads},
-                    .cluster = {phase == Phase::whole ? partition.chunks : 1},
                     .shared_bytes = shared_bytes(partition)};
       launch.append(args);
       epilogue_.append_arguments(launch, recorder.frame());
       recorder.launch(std::move(launch));
     };
-    if (partition.is_one_launch) {
+    if (partition.is_one_launch()) {
       launch_phase(Phase::whole);
     } else {
       args.partials = reinterpret_cast<Sums*>(recorder.scratch());
@@ -132,7 +126,7 @@ class GroupNormStep final : public Step {
   }
 
   const kir::GroupNorm& norm_;
-  const Architecture& architecture_;
+  int multiprocessors_;
   int width_;
   Epilogue epilogue_;
   FunctionId function_ = 0;

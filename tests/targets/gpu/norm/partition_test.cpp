@@ -7,25 +7,24 @@
 namespace gk::gpu::norm {
 namespace {
 
-void expect_sound(const Extents& extents, const Architecture& architecture) {
-  const Partition partition = choose_partition(extents, architecture);
+void expect_sound(const Extents& extents, int multiprocessors) {
+  const Partition partition = choose_partition(extents, multiprocessors);
   EXPECT_EQ(partition.lanes * extents.width, partition.slab_groups * extents.group_channels);
   EXPECT_LE(partition.lanes, kThreads);
   EXPECT_GE(partition.slabs * partition.slab_groups, extents.groups);
   EXPECT_LT((partition.slabs - 1) * partition.slab_groups, extents.groups);
   EXPECT_GE(partition.chunks, 1);
   EXPECT_LT((partition.chunks - 1) * partition.rows(), extents.pixels);
-  EXPECT_TRUE(!partition.is_one_launch || partition.chunks == 1 || architecture.has_wgmma);
 }
 
 TEST(GroupNormPartition, CoversEverythingWithNoEmptyBlock) {
-  for (const bool has_clusters : {false, true}) {
+  for (const int multiprocessors : {1, 132}) {
     for (const std::int64_t images : {1, 2, 300}) {
       for (const std::int64_t pixels : {1, 63, 1024, 4097, 262144}) {
         for (const std::int64_t groups : {1, 7, 32, 1000}) {
           for (const std::int64_t channels : {1, 4, 10, 30, 255, 256}) {
             expect_sound({images, pixels, groups, channels, std::gcd(groups * channels, 8), 2},
-                         {.multiprocessors = 132, .has_wgmma = has_clusters});
+                         multiprocessors);
           }
         }
       }
