@@ -59,8 +59,6 @@ struct HopperArgs {
   Schedule schedule;
 };
 
-constexpr int kLineBytes = 128;
-
 struct DecodeArgs {
   Problem problem;
   Divisor splits;
@@ -70,9 +68,6 @@ struct DecodeArgs {
   int keys_per_split;
   f32* partials;  ///< For each block and row: the weighted values, the largest score and the sum of weights.
   u32* counters;  ///< One for each set of splits.
-  int attending_blocks;  ///< Any further blocks bring the next kernel's weights into the cache.
-  int weight_lines;
-  const u8* next_weights;
 };
 
 }  // namespace gk::gpu::device::attention

@@ -8,12 +8,11 @@
 namespace gk::gpu::attention {
 namespace {
 
-constexpr int kDepth = 4;
+/// A block takes half a multiprocessor, so it can start, and ask for its keys, beside the product before it.
+constexpr int kBlocksPerMultiprocessor = 2;
 constexpr int kLaneColumns = 8;
 constexpr int kMostLanes = 32;
 constexpr int kMostRows = 4;
-/// About what memory delivers while a short attention runs.
-constexpr std::int64_t kPrefetchedBytes = 10 << 20;
 
 int lanes_for(const kir::Attention& attention) {
   const auto pieces =
@@ -31,22 +30,23 @@ class DecodeStep final : public Step {
  public:
   DecodeStep(Context& context, const kir::Kernel& kernel)
       : attention_(std::get<kir::Attention>(kernel.anchor)),
-        multiprocessors_(context.architecture().multiprocessors),
+        most_blocks_(kBlocksPerMultiprocessor * context.architecture().multiprocessors),
         lanes_(lanes_for(attention_)),
         rows_(rows_for(attention_)) {
     const std::string instance =
         format("DecodeAttention<{}, {}, {}, {}, {}, {}>", stored_type(attention_.q.type),
-               bias_type(attention_), threads(), lanes_, rows_, kDepth);
+               bias_type(attention_), threads(), lanes_, rows_, depth());
     function_ = context.add({.name = kernel.name + "_decode",
                              .includes = {"targets/gpu/attention/decode.cuh"},
                              .text = source_text("DecodeArgs", instance, teams() * partial_bytes()),
                              .max_threads = threads(),
+                             .min_blocks = kBlocksPerMultiprocessor,
                              .cost = 30 + 10 * rows_});
   }
 
   std::size_t scratch_bytes(const Bindings& sizes, int /*choice*/) const override {
     // The same for any number of keys, so that a growing cache never moves it.
-    return sets_of(sizes_of(attention_, sizes)) < multiprocessors_ ? multiprocessors_ * partial_bytes() : 0;
+    return sets_of(sizes_of(attention_, sizes)) < most_blocks_ ? most_blocks_ * partial_bytes() : 0;
   }
 
   std::string describe(const Bindings& sizes, int /*choice*/) const override {
@@ -62,17 +62,12 @@ class DecodeStep final : public Step {
     args.key_heads = make_divisor(args.problem.heads / args.problem.heads_per_group);
     args.queries = make_divisor(args.problem.queries);
     args.keys_per_split = static_cast<int>(divide_up(args.problem.keys, splits));
-    if (sets < multiprocessors_) {
+    if (sets < most_blocks_) {
       args.partials = reinterpret_cast<float*>(recorder.scratch());
       args.counters = recorder.counters(sets);
     }
-    args.attending_blocks = static_cast<int>(sets * splits);
-    const std::span<const std::byte> weights = recorder.next_weights();
-    args.next_weights = reinterpret_cast<const device::u8*>(weights.data());
-    args.weight_lines = static_cast<int>(std::min<std::int64_t>(std::ssize(weights), kPrefetchedBytes) /
-                                         device::attention::kLineBytes);
     Launch launch{.function = function_,
-                  .grid = {sets == 0 ? 0 : std::max<std::int64_t>(args.attending_blocks, multiprocessors_)},
+                  .grid = {sets * splits},
                   .block = {threads()},
                   .shared_bytes = teams() * partial_bytes()};
     launch.append(args);
@@ -80,8 +75,9 @@ class DecodeStep final : public Step {
   }
 
  private:
-  /// One block to a multiprocessor, with as many threads as leave each enough registers.
+  /// These two are as large as registers allow.
   int threads() const { return rows_ == 1 ? 512 : 256; }
+  int depth() const { return is_half(attention_.q.type) ? 4 : 2; }
   std::int64_t teams() const { return threads() / lanes_; }
   /// Of a block's rows over some of the keys.
   std::int64_t partial_bytes() const {
@@ -98,13 +94,13 @@ class DecodeStep final : public Step {
   /// As many as fill the device, while each has a full round of keys. A few rounds cost less than a merge.
   std::int64_t splits_of(const Problem& problem) const {
     constexpr std::int64_t kRoundsWorthASplit = 3;
-    const std::int64_t rounds = divide_up(problem.keys, teams() * kDepth);
-    const std::int64_t room = multiprocessors_ / std::max<std::int64_t>(sets_of(problem), 1);
+    const std::int64_t rounds = divide_up(problem.keys, teams() * depth());
+    const std::int64_t room = most_blocks_ / std::max<std::int64_t>(sets_of(problem), 1);
     return std::max<std::int64_t>(std::min(room, rounds > kRoundsWorthASplit ? rounds : 1), 1);
   }
 
   const kir::Attention& attention_;
-  int multiprocessors_;
+  int most_blocks_;
   int lanes_;
   int rows_;
   FunctionId function_ = 0;

@@ -20,10 +20,6 @@ class DecodeAttention {
   static GK_DEVICE void run(const DecodeArgs& args) {
     const Problem& problem = args.problem;
     release_dependents();
-    if (static_cast<int>(blockIdx.x) >= args.attending_blocks) {
-      prefetch_weights(args);
-      return;
-    }
     const Place place = place_of_block(args);
     prefetch(problem, place);
     wait_for_inputs();
@@ -105,20 +101,9 @@ class DecodeAttention {
     return {place.key_head * args.problem.heads_per_group + head, query};
   }
 
-  /// Keeps memory busy while attention, which is bound by latency if the keys are few, has no use for it.
-  static GK_DEVICE void prefetch_weights(const DecodeArgs& args) {
-    const int helper = static_cast<int>(blockIdx.x) - args.attending_blocks;
-    const int step = (static_cast<int>(gridDim.x) - args.attending_blocks) * kThreads;
-    wait_for_inputs();
-    for (int line = helper * kThreads + static_cast<int>(threadIdx.x); line < args.weight_lines;
-         line += step) {
-      prefetch_to_l2(args.next_weights + i64{line} * kLineBytes);
-    }
-  }
-
   /// All but the newest keys are old, so they can be on their way while the kernel before this one ends.
   static GK_DEVICE void prefetch(const Problem& problem, const Place& place) {
-    constexpr int kLine = kLineBytes / sizeof(T);
+    constexpr int kLine = 128 / sizeof(T);
     constexpr int kLines = (kColumns + kLine - 1) / kLine;
     const int keys = lesser(place.end_key - place.first_key, 2 * kTeams * kDepth);
     for (int i = static_cast<int>(threadIdx.x); i < keys * kLines; i += kThreads) {
