@@ -43,7 +43,7 @@ std::string_view bias_kind(const kir::Attention& attention) {
 
 int most_tile_keys(const kir::Attention& attention) {
   // A tile of a full bias waits in registers.
-  if (bias_kind(attention) == "full") return 64;
+  if (bias_kind(attention) == "full") return value_width(attention) > 192 ? 32 : 64;
   // A short prompt that an image attends to would leave much of a whole tile empty.
   const Expr keys = attention.k.dims[2];
   const bool is_prompt =

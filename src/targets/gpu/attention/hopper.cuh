@@ -5,50 +5,13 @@
 // one run beside the products of another.
 #pragma once
 
+#include "targets/gpu/attention/ring.cuh"
 #include "targets/gpu/attention/softmax.cuh"
 #include "targets/gpu/attention/wgmma.cuh"
 
 namespace gk::gpu::device::attention {
 
 enum class BiasKind { none, per_key, full };
-
-/// A position in a ring of buffers, with the parity of its barriers' current phase.
-template <int kSize>
-struct RingPosition {
-  int slot = 0;
-  int parity = 0;
-
-  GK_DEVICE void advance() {
-    if (++slot == kSize) {
-      slot = 0;
-      parity ^= 1;
-    }
-  }
-};
-
-/// The barriers of a ring of buffers.
-template <int kSize>
-struct Ring {
-  u64 filled[kSize];
-  u64 emptied[kSize];
-
-  GK_DEVICE void init(int producers, int consumers) {
-    for (int slot = 0; slot < kSize; ++slot) {
-      mbarrier_init(shared_address(filled + slot), producers);
-      mbarrier_init(shared_address(emptied + slot), consumers);
-    }
-  }
-  GK_DEVICE void wait_emptied(RingPosition<kSize> at) {
-    mbarrier_wait(shared_address(emptied + at.slot), at.parity ^ 1);
-  }
-  GK_DEVICE void wait_filled(RingPosition<kSize> at) { mbarrier_wait(filled_barrier(at), at.parity); }
-  GK_DEVICE u32 filled_barrier(RingPosition<kSize> at) { return shared_address(filled + at.slot); }
-  /// Called by each consuming warp.
-  GK_DEVICE void release(RingPosition<kSize>& at) {
-    if (lane_index() == 0) mbarrier_arrive(shared_address(emptied + at.slot));
-    at.advance();
-  }
-};
 
 /// `kValueWidth` columns of the result are computed at a time; wider values take several slices.
 template <class T, class Bias, BiasKind kBias, int kKeyWidth, int kValueWidth, int kGroups, int kTileKeys,
@@ -79,7 +42,7 @@ class HopperAttention {
         if (warp == kWarps + 1) load_key_bias(args, shared);
       }
     } else {
-      if constexpr (kGroups > 1) grow_registers<kGroups == 2 ? 232 : kGroups == 3 ? 160 : 112>();
+      if constexpr (kGroups > 1) grow_registers<kGroups == 2 ? 232 : 160>();
       wait_for_inputs();
       Consumer(args, shared, warp).run();
     }
@@ -260,6 +223,7 @@ class HopperAttention {
           if (last) shared_.q_ring.release(q_at_);
           const f32 factor = apply_bias(scores);
           shared_.k_ring.release(k_at_);
+          if (!last) read_bias(pass, first_query, (tile + 1) * kTileKeys);
           hide_keys(scores, problem_, first_query, tile * kTileKeys);
           softmax.step(scores, factor, result,
                        [&](int i, f32 first, f32 second) { weights[i] = pack<T>(first, second); });
@@ -273,7 +237,6 @@ class HopperAttention {
           multiply_keys(scores);
           wgmma_commit();
           pass_turn();
-          read_bias(pass, first_query, (tile + 1) * kTileKeys);
           wgmma_wait<0>();
           pin_registers(scores);
           pin_registers(result);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "targets/gpu/attention/problem.cuh"
+#include "targets/gpu/device/functions.cuh"
 
 namespace gk::gpu::device::attention {
 
@@ -42,25 +43,25 @@ class BiasTile {
     }
     if (problem.bias_is_paired && first_key + 2 * kCount <= problem.keys) {
 #pragma unroll
-      for (int i = 0; i < kCount / 2; ++i) {
-        const auto pair = load<2>(rows[i % 2] + 8 * (i / 2));
-        values_[2 * i] = widen(pair[0]);
-        values_[2 * i + 1] = widen(pair[1]);
-      }
+      for (int i = 0; i < kCount / 2; ++i) pairs_[i] = load_first<2, 2, false>(rows[i % 2] + 8 * (i / 2), 2);
     } else {
       const int last = problem.keys - 1 - first_key - fragment_column(0);
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) values_[i] = widen(rows[i / 2 % 2][lesser(8 * (i / 4) + i % 2, last)]);
+      for (int i = 0; i < kCount / 2; ++i) {
+        const Bias* row = rows[i % 2];
+        const Vec<Bias, 2> pair = {{row[lesser(8 * (i / 2), last)], row[lesser(8 * (i / 2) + 1, last)]}};
+        pairs_[i] = bit_cast<Packed<Bias, 2>>(pair);
+      }
     }
   }
 
   GK_DEVICE void scale_and_add_to(f32 (&scores)[kCount], f32 scale) const {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) scores[i] = fmaf(scores[i], scale, values_[i]);
+    for (int i = 0; i < kCount; ++i) scores[i] = fmaf(scores[i], scale, widen(pairs_[i / 2][i % 2]));
   }
 
  private:
-  f32 values_[kCount];
+  Packed<Bias, 2> pairs_[kCount / 2];
 };
 
 /// The weights exp(score - pivot) and their sums, for a lane's two rows.
