@@ -1,70 +1,16 @@
-// random_graphs cpu|emulator FIRST_SEED COUNT: prints the smallest form of each graph that the target gets
-// wrong.
-#include <unistd.h>
-
-#include <csignal>
 #include <cstdio>
 #include <string>
 
-#include "base/format.h"
-#include "emulator/emulator.h"
-#include "ir/print.h"
-#include "random/differ.h"
+#include "random/search.h"
 #include "targets/cpu/target.h"
-
-namespace gk::random_graphs {
-namespace {
-
-constexpr unsigned seconds_for_a_seed = 300;
-char last_words[64];
-
-void report_crash(int signal) {
-  const std::string_view text = last_words;
-  if (write(STDERR_FILENO, text.data(), text.size()) < 0) _exit(1);
-  _exit(128 + signal);
-}
-
-void report_fault(const Recipe& recipe, const Subject& subject, std::uint64_t seed) {
-  const Recipe smallest = shrink(recipe, subject);
-  std::string text = format("seed {} ({} the passes): {}\n", seed, subject.optimize ? "with" : "without",
-                            compare(smallest, subject).fault.value_or("the fault comes and goes"));
-  try {
-    text += to_string(build(smallest));
-  } catch (const std::exception& error) {
-    text += error.what();
-  }
-  std::puts(text.c_str());
-  std::fflush(stdout);
-}
-
-bool test_seeds(const std::shared_ptr<runtime::Target>& target, std::uint64_t first, std::uint64_t count) {
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGALRM}) std::signal(signal, report_crash);
-  std::uint64_t runs = 0;
-  std::uint64_t faults = 0;
-  for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    std::snprintf(last_words, sizeof last_words, "seed %s crashed or hung\n", std::to_string(seed).c_str());
-    alarm(seconds_for_a_seed);
-    const Subject subject{target, seed % 3 != 0};
-    const Recipe recipe = make_recipe(seed);
-    const Verdict verdict = compare(recipe, subject);
-    runs += verdict.runs;
-    if (!verdict.fault) continue;
-    ++faults;
-    report_fault(recipe, subject, seed);
-  }
-  std::puts(format("{} graphs, {} runs, {} faults", count, runs, faults).c_str());
-  return faults == 0 && runs >= count;
-}
-
-}  // namespace
-}  // namespace gk::random_graphs
+#include "targets/cuda/target.h"
 
 int main(int count, char** arguments) {
   const std::string name = count == 4 ? arguments[1] : "";
-  if (name != "cpu" && name != "emulator") {
-    std::fputs("usage: random_graphs cpu|emulator FIRST_SEED COUNT\n", stderr);
+  if (name != "cpu" && name != "gpu") {
+    std::fputs("usage: random_graphs cpu|gpu FIRST_SEED COUNT\n", stderr);
     return 2;
   }
-  const auto target = name == "cpu" ? gk::cpu::make_target() : gk::emulator::make_target();
-  return gk::random_graphs::test_seeds(target, std::stoull(arguments[2]), std::stoull(arguments[3])) ? 0 : 1;
+  const auto target = name == "cpu" ? gk::cpu::make_target() : gk::cuda::make_target();
+  return gk::random_graphs::search(target, std::stoull(arguments[2]), std::stoull(arguments[3])) ? 0 : 1;
 }

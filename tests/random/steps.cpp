@@ -1,6 +1,7 @@
 #include "random/steps.h"
 
 #include <algorithm>
+#include <numbers>
 
 #include "base/error.h"
 #include "ops/builders/control_flow.h"
@@ -21,7 +22,7 @@ using ir::Values;
 constexpr int whole_bits = 3;
 constexpr int exact_bits = 24;
 constexpr int inexact = 100;
-constexpr std::int64_t max_typical_elements = 20'000;
+constexpr std::int64_t max_typical_elements = 40'000;
 constexpr std::int64_t max_rank = 6;
 
 /// Each step is a member that takes the term `x` and gives another.
@@ -31,7 +32,7 @@ class Steps {
 
   Expr size() {
     if (dice.one_in(3)) return size_symbols()[dice.between(0, 1)];
-    return dice.pick({1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 16, 17, 32, 64});
+    return dice.pick({1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 16, 17, 32, 64, 128});
   }
 
   /// An input or a weight.
@@ -242,7 +243,7 @@ class Steps {
     if (!channels) return pool(x);
     const ops::Window window = random_window(image);
     const std::int64_t groups = dice.pick<std::int64_t>({1, 1, 1, *channels, 2 - *channels % 2});
-    const std::int64_t filters = dice.pick({1, 2, 3, 8, 16});
+    const std::int64_t filters = dice.pick({1, 2, 3, 8, 16, 64});
     const bool transposed = dice.one_in(4);
     const Dims lead = transposed ? Dims{*channels, filters} : Dims{filters * groups, *channels / groups};
     Value weights = leaf(ops::joined(lead, window.sizes), DType::f32).value;
@@ -264,6 +265,50 @@ class Steps {
   }
 
   Term softmax(Term x) { return {b.softmax(tame(x), axis(x)), inexact}; }
+
+  /// Patterns that the passes look for, as exporters spell them.
+  Term spelled_out(Term x) {
+    Value y = tame(x);
+    const Ints axes = ops::axis_range(axis(x), y->rank());
+    switch (dice.between(0, 3)) {
+      case 0: {
+        Value gate = ops::map_scalar(
+            b, Fn::add, b.map(Fn::erf, {ops::map_scalar(b, Fn::div, y, std::numbers::sqrt2)}), 1);
+        return {ops::scaled(b, b.mul(y, gate), 0.5), inexact};
+      }
+      case 1: {
+        Value powers = b.map(Fn::exp, {b.sub(y, b.reduce(Fn::max, y, axes))});
+        return {b.div(powers, b.reduce(Fn::add, powers, axes)), inexact};
+      }
+      case 2: y = b.sub(y, b.mean(y, axes)); [[fallthrough]];
+      default:
+        return {b.div(y, b.map(Fn::sqrt, {ops::map_scalar(b, Fn::add, b.mean(b.mul(y, y), axes), 0.1)})),
+                inexact};
+    }
+  }
+
+  /// Sibling projections into heads, then attention from its pieces.
+  Term self_attention(Term x) {
+    Value tokens = with_rank(tame(x), 3);
+    const Expr heads = dice.between(1, 3);
+    const Expr width = dice.pick({4, 8, 16});
+    const auto project = [&] {
+      Value y = b.matmul(tokens, leaf({tokens->dim(2), heads * width}, DType::f32).value);
+      if (dice.one_in(2)) y = b.add(y, leaf({heads * width}, DType::f32).value);
+      return b.swap_axes(b.reshape(ops::scaled(b, y, 0.125), {y->dim(0), y->dim(1), heads, width}), 1, 2);
+    };
+    const Values parts{project(), project(), project()};
+    Value scores = ops::scaled(b, b.matmul(parts[0], b.swap_axes(parts[1], 2, 3)), 0.25);
+    if (dice.one_in(2)) scores = b.add(scores, leaf(some_of(scores->dims()), DType::f32).value);
+    if (dice.one_in(2)) {
+      Value seen = dice.one_in(2) ? leaf(some_of(scores->dims()), DType::boolean).value
+                                  : b.map(dice.pick({Fn::less_equal, Fn::less}),
+                                          {b.iota(scores->dim(3)), b.unsqueeze(b.iota(scores->dim(2)), 1)});
+      scores = b.select(seen, scores, b.scalar(DType::f32, -1000));
+    }
+    Value mixed = b.swap_axes(b.matmul(b.softmax(scores, 3), parts[2]), 1, 2);
+    return {b.reshape(mixed, {tokens->dim(0), tokens->dim(1), heads * width}), inexact};
+  }
 
   Term norm(Term x) {
     ir::Attributes attributes{{"epsilon", 0.1}, {"center", dice.one_in(2)}};
@@ -365,12 +410,15 @@ struct Choice {
 };
 
 constexpr Choice choices[] = {
-    {&Steps::unary, 8},        {&Steps::binary, 14},  {&Steps::select, 3},    {&Steps::convert, 3},
-    {&Steps::add_position, 2}, {&Steps::reshape, 10}, {&Steps::transpose, 8}, {&Steps::broadcast, 3},
-    {&Steps::slice, 6},        {&Steps::pad, 4},      {&Steps::concat, 6},    {&Steps::gather, 4},
-    {&Steps::scatter, 1},      {&Steps::reduce, 8},   {&Steps::scan, 1},      {&Steps::top_k, 1},
-    {&Steps::compress, 1},     {&Steps::loop, 1},     {&Steps::matmul, 7},    {&Steps::conv, 5},
-    {&Steps::pool, 2},         {&Steps::softmax, 2},  {&Steps::norm, 3},      {&Steps::attention, 2},
+    {&Steps::unary, 8},       {&Steps::binary, 14},        {&Steps::select, 3},
+    {&Steps::convert, 3},     {&Steps::add_position, 2},   {&Steps::reshape, 10},
+    {&Steps::transpose, 8},   {&Steps::broadcast, 3},      {&Steps::slice, 6},
+    {&Steps::pad, 4},         {&Steps::concat, 6},         {&Steps::gather, 4},
+    {&Steps::scatter, 1},     {&Steps::reduce, 8},         {&Steps::scan, 1},
+    {&Steps::top_k, 1},       {&Steps::compress, 1},       {&Steps::loop, 1},
+    {&Steps::matmul, 7},      {&Steps::conv, 5},           {&Steps::pool, 2},
+    {&Steps::softmax, 2},     {&Steps::norm, 3},           {&Steps::attention, 2},
+    {&Steps::spelled_out, 3}, {&Steps::self_attention, 3},
 };
 
 const Choice& choose(Dice& dice) {
