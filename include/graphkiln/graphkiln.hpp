@@ -168,7 +168,7 @@ struct argument : detail::handle<graphkiln_argument, graphkiln_argument_destroy>
   shape get_shape() const { return {detail::ask(graphkiln_argument_shape, get_handle_ptr()), pointer_}; }
   char* data() const { return detail::ask(graphkiln_argument_buffer, get_handle_ptr()); }
   bool on_device() const { return detail::ask(graphkiln_argument_on_device, get_handle_ptr()); }
-  /// A copy of the buffer, fetched from the device if it is there.
+  /// A copy of the buffer as it lies on the host; from the device, a dense copy.
   template <class T>
   std::vector<T> as_vector() const {
     const argument host = on_device() ? argument(detail::ask(graphkiln_from_gpu, get_handle_ptr())) : *this;

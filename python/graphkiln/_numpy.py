@@ -78,5 +78,9 @@ def view(s: shape, address: int, owner: object, read_only: bool) -> Array:
     return np.ndarray(s.lens(), dtype, memory, strides=[stride * dtype.itemsize for stride in s.strides()])
 
 
+def all_finite(array: Array) -> bool:
+    return bool(np.isfinite(array).all())
+
+
 def convert(array: Array, dtype: Any, copy: bool | None) -> Array:
     return np.array(array, dtype) if copy else np.asarray(array, dtype)

@@ -75,6 +75,8 @@ class program:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
+        self._is_fp16 = False
+        self._watches_overflow = False
 
     def compile(
         self, t: target, offload_copy: bool = True, fast_math: bool = True, exhaustive_tune: bool = False
@@ -90,13 +92,35 @@ class program:
         _native.call("compile_options_set_fast_math", options, c_bool(fast_math))
         _native.call("compile_options_set_exhaustive_tune_flag", options, c_bool(exhaustive_tune))
         _native.call("program_compile", self._handle, t._handle, options)
+        self._watches_overflow = self._is_fp16 and (offload_copy or t.name != "gpu")
         for note in self.get_compile_report().notes:
             warnings.warn(note, CompileWarning, stacklevel=2)
 
     def run(self, params: Mapping[str, object]) -> list[argument]:
-        """Runs on arrays or arguments by name, and returns when the results are complete."""
+        """Runs on arrays or arguments by name, and returns when the results are complete.
+
+        After `quantize_fp16`, the first result on the host with NaN or infinity raises a RuntimeWarning.
+        """
         parameters = _Parameters(params)
-        return arguments_from_native(Handle("arguments", "program_run", self._handle, parameters.handle))
+        results = arguments_from_native(Handle("arguments", "program_run", self._handle, parameters.handle))
+        if self._watches_overflow:
+            self._warn_of_overflow(results)
+        return results
+
+    def _warn_of_overflow(self, results: list[argument]) -> None:
+        from . import _numpy
+
+        for index, result in enumerate(results):
+            if not _numpy.all_finite(result.__array__()):
+                self._watches_overflow = False
+                warnings.warn(
+                    f"output {self.get_output_names()[index]!r} holds NaN or infinity. If it does not in fp32, half precision "
+                    "overflowed: quantize with samples= like these inputs, or use bf16. "
+                    "`graphkiln verify --fp16` names the node.",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+                return
 
     def is_compiled(self) -> bool:
         return _native.ask_flag("program_is_compiled", self._handle)
@@ -161,6 +185,7 @@ def quantize_fp16(
     Ranges are measured on `samples`, if there are any, and what would overflow stays wide.
     """
     _quantize(prog, "half", ins_names, samples)
+    prog._is_fp16 = True
 
 
 def quantize_bf16(

@@ -70,3 +70,17 @@ def oracle(model: onnx.ModelProto | Path) -> onnxruntime.InferenceSession:
 def relative_rms(got: np.ndarray, want: np.ndarray) -> float:
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
     return float(np.linalg.norm(got.astype(np.float64) - want) / np.linalg.norm(want.astype(np.float64)))
+
+
+# On inputs of 100 the hidden layer reaches 4e5, which nothing in the graph's structure gives away.
+OVERFLOWS = model_from_text("""
+    overflows (float[4, 64] x) => (float[4, 64] y) {
+        dims = Constant<value = int64[2] {64, 64}>()
+        up = ConstantOfShape<value = float[1] {60}>(dims)
+        down = ConstantOfShape<value = float[1] {0.001}>(dims)
+        hidden = MatMul(x, up)
+        active = Relu(hidden)
+        y = MatMul(active, down)
+    }""")
+for node in OVERFLOWS.graph.node:
+    node.name = f"make_{node.output[0]}"

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import CASES, DRIVER, drive, driver_output, model_from_text, write_case
+from support import CASES, DRIVER, OVERFLOWS, drive, driver_output, model_from_text, write_case
 
 SCALE = model_from_text("""
     scale (float[batch, 3] x, float[batch, 3] y) => (float[batch, 3] sum, float[batch, 3] product) {
@@ -14,19 +14,6 @@ SCALE = model_from_text("""
         product = Mul(x, y)
     }""")
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
-
-# The hidden layer reaches 4e5, which nothing in the graph's structure gives away.
-OVERFLOWS = model_from_text("""
-    overflows (float[4, 64] x) => (float[4, 64] y) {
-        dims = Constant<value = int64[2] {64, 64}>()
-        up = ConstantOfShape<value = float[1] {60}>(dims)
-        down = ConstantOfShape<value = float[1] {0.001}>(dims)
-        hidden = MatMul(x, up)
-        active = Relu(hidden)
-        y = MatMul(active, down)
-    }""")
-for node in OVERFLOWS.graph.node:
-    node.name = f"make_{node.output[0]}"
 
 
 @pytest.fixture
@@ -150,6 +137,7 @@ def test_verify_names_the_node_that_overflows_and_calibration_mends_it(tmp_path)
     done = drive("verify", case, "--cpu", "--fp16")
     assert done.returncode == 1
     assert re.search(r"make_(hidden|active).* overflowed.*384000.*--calibrate", done.stdout)
+    assert "fp16 may have overflowed" in driver_output("run", case, "--cpu", "--fp16")
     assert "Note: " in driver_output("verify", case, "--cpu", "--fp16", "--calibrate")
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from support import compiled, driver_output, model_from_text, run, write_case
+from support import CASES, OVERFLOWS, compiled, driver_output, model_from_text, run, write_case
 
 import graphkiln
 from graphkiln import InvalidInputError
@@ -165,22 +165,23 @@ def test_generated_inputs_suit_the_model():
     assert program.run(by_shape)[0].get_shape().lens() == [4, 50]
 
 
+def test_an_overflow_in_fp16_warns_once():
+    program = compiled(OVERFLOWS, "cpu", fp16=True)
+    with pytest.warns(RuntimeWarning, match="output 'y' holds NaN or infinity") as caught:
+        for value in (1, 100, 100):
+            program.run({"x": np.full((4, 64), value, np.float32)})
+    assert len(caught) == 1
+
+
 def test_samples_keep_an_overflowing_tensor_wide_with_a_warning():
-    program = parse(
-        model_from_text("""
-        g (float[2, 2] x) => (float[2, 2] y) {
-            up = Constant<value = float[2, 2] {900, 800, 700, 600}>()
-            down = Constant<value = float[2, 2] {0.001, 0.002, 0.003, 0.004}>()
-            hidden = MatMul(x, up)
-            active = Relu(hidden)
-            y = MatMul(active, down)
-        }""")
-    )
-    inputs = {"x": np.full((2, 2), 100, np.float32)}
+    program = parse(OVERFLOWS)
+    inputs = {"x": np.full((4, 64), 100, np.float32)}
     graphkiln.quantize_fp16(program, samples=[inputs])
     with pytest.warns(graphkiln.CompileWarning):
         program.compile(graphkiln.get_target("cpu"))
-    np.testing.assert_allclose(run(program, inputs)[0], [[580, 880]] * 2, rtol=1e-2)
+    np.testing.assert_allclose(
+        run(program, inputs)[0], np.full((4, 64), 64 * 64 * 100 * 60 * 0.001), rtol=1e-2
+    )
 
 
 @pytest.mark.parametrize(
@@ -223,6 +224,29 @@ def test_device_buffers(gpu):
     np.testing.assert_array_equal(np.array(double), 2 * X)
     with pytest.raises(InvalidInputError, match="room for"):
         program.run({"x": x, "y": x, "main:#output_0": graphkiln.allocate_gpu(graphkiln.shape(lens=[1]))})
+
+
+@pytest.mark.parametrize("target", ["cpu", "gpu"], indirect=True)
+def test_a_cache_that_is_fed_back_grows_in_place_and_held_results_never_change(target):
+    path = CASES / "kv_cache_empty_past" / "model.onnx"
+    reference, program = compiled(path, "ref"), graphkiln.parse_onnx(path)
+    program.compile(graphkiln.get_target(target), offload_copy=False)
+    random = np.random.default_rng(0)
+
+    def step(keys, values):
+        inputs = {"x": random.standard_normal((2, 1, 16), np.float32), "past.key": keys, "past.value": values}
+        results = program.run(inputs)
+        for got, want in zip(results, run(reference, inputs), strict=True):
+            np.testing.assert_allclose(np.array(got), want, rtol=1e-3, atol=1e-4)
+        return results[1:]
+
+    history = [[np.zeros((2, 2, 0, 8), np.float32)] * 2]
+    for _ in range(6):
+        history.append(step(*history[-1]))
+    assert len({keys.data_ptr() for keys, _ in history[2:]}) == 1
+    newest = np.array(history[-1][0])
+    step(*history[3])
+    np.testing.assert_array_equal(np.array(history[-1][0]), newest)
 
 
 def test_an_absent_gpu_is_explained(no_gpu):

@@ -30,6 +30,14 @@ void show_graph(Job& job) {
   }
 }
 
+void summarise(const Tensor& output, const Options& options) {
+  const api::Statistics statistics = api::statistics_of(output);
+  print("    {}\n    {}\n", api::preview(output), statistics);
+  if (options.half == DType::f16 && !statistics.all_finite()) {
+    print("    Warning: fp16 may have overflowed. verify names the node, and --calibrate keeps it wide\n");
+  }
+}
+
 }  // namespace
 
 void read(Job& job) {
@@ -64,8 +72,7 @@ void run(Job& job) {
     print("{}: ran in {:.3f}ms\n", set.name, watch.lap() * 1e3);
     for (std::size_t i = 0; i < results.size(); ++i) {
       print("  {}: {}\n", label(outputs[i].name), api::describe(results[i].type(), results[i].shape()));
-      if (results[i].size() > 0)
-        print("    {}\n    {}\n", api::preview(results[i]), api::statistics_of(results[i]));
+      if (results[i].size() > 0) summarise(results[i], job.options());
     }
   }
 }

@@ -35,11 +35,12 @@ graphkiln_argument graphkiln_argument::of(const Tensor& tensor) {
   return {graphkiln_shape::dense(tensor.type(), tensor.shape()), memory, Place::host};
 }
 
-graphkiln_argument graphkiln_argument::of(const runtime::DeviceTensor& tensor) {
+graphkiln_argument graphkiln_argument::of(const runtime::DeviceTensor& tensor,
+                                          const runtime::Device& device) {
   const Ints strides = runtime::strides_of(tensor);
   const graphkiln_shape shape{
       tensor.type, {tensor.shape.begin(), tensor.shape.end()}, {strides.begin(), strides.end()}};
-  return {shape, tensor.memory, Place::device, tensor.claim};
+  return {shape, tensor.memory, device.is_host() ? Place::host : Place::device, tensor.claim};
 }
 
 Tensor graphkiln_argument::on_host() const {
@@ -54,6 +55,10 @@ Tensor graphkiln_argument::on_host() const {
 }
 
 runtime::DeviceTensor graphkiln_argument::on_device(runtime::Device& device) const {
+  if (device.is_host()) {
+    const bool is_usable = place != Place::device && (claim || shape.is_standard());
+    return as_device_tensor(is_usable ? *this : of(on_host()));
+  }
   if (place == Place::host) return runtime::to_device(device, on_host());
   runtime::DeviceTensor tensor = as_device_tensor(*this);
   if (!claim && reinterpret_cast<std::uintptr_t>(memory.get()) % kDeviceAlignment != 0) {
@@ -133,7 +138,7 @@ graphkiln_status graphkiln_allocate_gpu(graphkiln_argument_t* out, const_graphki
 graphkiln_status graphkiln_to_gpu(graphkiln_argument_t* out, const_graphkiln_argument_t argument) {
   return create(out, [&] {
     if (deref(argument).place == Place::device) return *argument;
-    return graphkiln_argument::of(runtime::to_device(gpu_device(), argument->on_host()));
+    return graphkiln_argument::of(runtime::to_device(gpu_device(), argument->on_host()), gpu_device());
   });
 }
 

@@ -196,8 +196,9 @@ graphkiln_status graphkiln_program_compile(graphkiln_program_t program, const_gr
   return guard([&] {
     const graphkiln_compile_options chosen = or_default(options);
     const std::unique_lock lock(deref(program).mutex);
-    program->uses_device_buffers = false;
+    program->keeps_results = program->uses_device_buffers = false;
     program->program.compile(deref(target).target, chosen.compile);
+    program->keeps_results = !chosen.offload_copy && target->target.backend;
     program->uses_device_buffers = !chosen.offload_copy && target->target.name == "gpu";
   });
 }

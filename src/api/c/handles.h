@@ -59,7 +59,7 @@ struct graphkiln_argument {
   std::shared_ptr<const gk::runtime::Claim> claim;  ///< Of a key/value cache with room to grow.
 
   static graphkiln_argument of(const gk::Tensor& tensor);
-  static graphkiln_argument of(const gk::runtime::DeviceTensor& tensor);
+  static graphkiln_argument of(const gk::runtime::DeviceTensor& tensor, const gk::runtime::Device& device);
 
   /// Each copies only if it must. The argument has to outlive the result.
   gk::Tensor on_host() const;

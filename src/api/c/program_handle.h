@@ -10,7 +10,9 @@
 
 struct graphkiln_program {
   gk::api::Program program;
-  /// Whether borrowed inputs and all results are in device memory.
+  /// Whether results stay where the kernels wrote them, so that a key/value cache can grow in place.
+  bool keeps_results = false;
+  /// Whether that is a GPU's memory, as borrowed inputs then are too.
   bool uses_device_buffers = false;
   /// Runs and queries share it; compiling and quantizing hold it alone.
   mutable std::shared_mutex mutex;

@@ -24,8 +24,8 @@ graphkiln_arguments to_arguments(const std::vector<Tensor>& tensors) {
   return arguments;
 }
 
-graphkiln_arguments run_on_host_buffers(const graphkiln_program& handle,
-                                        const graphkiln_program_parameters& parameters) {
+graphkiln_arguments run_with_copies(const graphkiln_program& handle,
+                                    const graphkiln_program_parameters& parameters) {
   std::vector<Tensor> inputs;
   for (const auto* argument : order_inputs(handle, parameters)) inputs.push_back(argument->on_host());
   return to_arguments(handle.program.run(inputs));
@@ -34,7 +34,7 @@ graphkiln_arguments run_on_host_buffers(const graphkiln_program& handle,
 /// Copies a result into the caller's buffer, which may be larger than it needs to be.
 graphkiln_argument deliver(runtime::Device& device, const runtime::DeviceTensor& output,
                            const std::string& name, const graphkiln_argument& buffer) {
-  graphkiln_argument result = graphkiln_argument::of(runtime::make_dense(device, output));
+  graphkiln_argument result = graphkiln_argument::of(runtime::make_dense(device, output), device);
   if (buffer.place == Place::host || buffer.claim || buffer.shape.type != output.type ||
       !buffer.shape.is_standard() || buffer.shape.bytes() < result.shape.bytes()) {
     fail(ErrorKind::invalid_input, "{} must be a dense device buffer with room for {}, but is {}{}",
@@ -46,8 +46,8 @@ graphkiln_argument deliver(runtime::Device& device, const runtime::DeviceTensor&
   return result;
 }
 
-graphkiln_arguments run_on_device_buffers(const graphkiln_program& handle,
-                                          const graphkiln_program_parameters& parameters) {
+graphkiln_arguments run_in_place(const graphkiln_program& handle,
+                                 const graphkiln_program_parameters& parameters) {
   runtime::Device& device = handle.program.executable()->target().device();
   std::vector<runtime::DeviceTensor> inputs;
   for (const auto* argument : order_inputs(handle, parameters)) inputs.push_back(argument->on_device(device));
@@ -58,7 +58,7 @@ graphkiln_arguments run_on_device_buffers(const graphkiln_program& handle,
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const auto none = parameters.by_name.end();
     const auto given = has_output_buffers ? parameters.by_name.find(output_parameter_name(i)) : none;
-    results.items.push_back(given == none ? graphkiln_argument::of(outputs[i])
+    results.items.push_back(given == none ? graphkiln_argument::of(outputs[i], device)
                                           : deliver(device, outputs[i], given->first, given->second));
   }
   if (has_output_buffers) device.synchronize();
@@ -107,7 +107,7 @@ graphkiln_status graphkiln_program_run(graphkiln_arguments_t* out, const_graphki
                                        const_graphkiln_program_parameters_t parameters) {
   return create(out, [&] {
     const std::shared_lock lock(deref(program).mutex);
-    return program->uses_device_buffers ? run_on_device_buffers(*program, deref(parameters))
-                                        : run_on_host_buffers(*program, deref(parameters));
+    return program->keeps_results ? run_in_place(*program, deref(parameters))
+                                  : run_with_copies(*program, deref(parameters));
   });
 }
