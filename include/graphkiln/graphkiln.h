@@ -227,8 +227,8 @@ graphkiln_status graphkiln_quantize_with_samples(graphkiln_program_t program, gr
 /* Compiling. */
 
 graphkiln_status graphkiln_compile_options_create(graphkiln_compile_options_t* out);
-/* Off by default: then the results of a `gpu` program stay on the device; and there or on `cpu`, a key/value
- * cache that is passed back grows in place, and so has strides of its own. */
+/* By default it is off for `gpu` and on for `cpu`. When it is off, the results of a `gpu` program stay on the
+ * device, and on either a key/value cache that is passed back grows in place, with strides of its own. */
 graphkiln_status graphkiln_compile_options_set_offload_copy(graphkiln_compile_options_t options, bool value);
 graphkiln_status graphkiln_compile_options_set_fast_math(graphkiln_compile_options_t options, bool value);
 graphkiln_status graphkiln_compile_options_set_exhaustive_tune_flag(graphkiln_compile_options_t options,

@@ -114,8 +114,8 @@ class program:
             if not _numpy.all_finite(result.__array__()):
                 self._watches_overflow = False
                 warnings.warn(
-                    f"output {self.get_output_names()[index]!r} holds NaN or infinity. If it does not in fp32, half precision "
-                    "overflowed: quantize with samples= like these inputs, or use bf16. "
+                    f"output {self.get_output_names()[index]!r} holds NaN or infinity. If it does not in "
+                    "fp32, half precision overflowed: quantize with samples= like these inputs, or use bf16. "
                     "`graphkiln verify --fp16` names the node.",
                     RuntimeWarning,
                     stacklevel=3,

@@ -11,37 +11,24 @@ namespace {
 
 constexpr int kRounds = 5;
 
-/// Of the operands of the first matrix product or convolution.
-DType product_type(const ir::Module& module) {
-  for (const ir::Value value : module.sorted()) {
-    const bool is_product = value->is(ir::Op::matmul) || value->is(ir::Op::conv);
-    if (is_product && is_half(value->inputs[0]->dtype())) return value->inputs[0]->dtype();
-  }
-  return DType::f32;
-}
-
-/// Random, since tensor cores run faster on zeros; one block of it is repeated, which is quick to make.
-runtime::DeviceTensor random_matrix(runtime::Device& device, DType type, std::int64_t rows,
-                                    std::int64_t columns) {
-  constexpr std::int64_t kBlockRows = 64;
-  const Tensor block = api::generate_tensor(type, {kBlockRows, columns}, 0);
-  const std::size_t bytes = rows / kBlockRows * block.bytes();
-  const runtime::Memory memory = device.allocate(bytes);
-  device.upload(memory.get(), block.data(), block.bytes());
-  for (std::size_t filled = block.bytes(); filled < bytes; filled *= 2) {
-    device.copy(memory.get() + filled, memory.get(), std::min(filled, bytes - filled));
-  }
-  return {type, {rows, columns}, memory};
+bool has_half_products(const ir::Module& module) {
+  const ir::Values values = module.sorted();
+  return std::any_of(values.begin(), values.end(), [](ir::Value value) {
+    const bool is_product =
+        value->is(ir::Op::matmul) || value->is(ir::Op::conv) || value->is(ir::Op::attention);
+    return is_product && is_half(value->inputs[0]->dtype());
+  });
 }
 
 /// The best run of the one kernel of `compute(x)`, for a square matrix x.
-template <class Compute>
-runtime::KernelTime probe(const api::Target& target, DType type, std::int64_t side, const Compute& compute) {
+runtime::KernelTime probe(const api::Target& target, std::int64_t side,
+                          ir::Value (*compute)(ops::Builder&, ir::Value)) {
   ir::Module module;
   ops::Builder builder(module);
-  module.add_output("y", compute(builder, builder.param("x", {type, {side, side}})));
+  module.add_output("y", compute(builder, builder.param("x", {DType::f32, {side, side}})));
   runtime::Executable executable(std::move(module), target.backend);
-  const std::vector inputs{random_matrix(target.backend->device(), type, side, side)};
+  const Tensor ones = api::filled_tensor(DType::f32, {side, side}, 1);
+  const std::vector<runtime::DeviceTensor> inputs = executable.place({&ones, 1});
   runtime::KernelTime best = executable.profile(inputs).back();
   for (int round = 1; round < kRounds; ++round) {
     best.milliseconds = std::min(best.milliseconds, executable.profile(inputs).back().milliseconds);
@@ -49,22 +36,27 @@ runtime::KernelTime probe(const api::Target& target, DType type, std::int64_t si
   return best;
 }
 
+Limits own_limits(const api::Target& target, const ir::Module& module) {
+  if (const auto peak = target.backend->device().peak_rates()) {
+    return {(has_half_products(module) ? peak->half_operations : peak->float_operations) / 1e9,
+            peak->memory_bytes / 1e9};
+  }
+  const auto product =
+      probe(target, 1024, [](ops::Builder& builder, ir::Value x) { return builder.matmul(x, x); });
+  const auto stream =
+      probe(target, 4096, [](ops::Builder& builder, ir::Value x) { return builder.map(ir::Fn::neg, {x}); });
+  return {static_cast<double>(product.operations) / product.milliseconds / 1e6,
+          static_cast<double>(stream.bytes) / stream.milliseconds / 1e6};
+}
+
 }  // namespace
 
 Limits find_limits(const api::Target& target, const ir::Module& module, const Options& options) {
-  const bool on_host = target.backend->device().is_host();
-  Limits limits{options.peak_teraflops * 1e3, options.peak_gigabytes};
-  if (limits.gigaflops == 0) {
-    const auto square = [](ops::Builder& builder, ir::Value x) { return builder.matmul(x, x); };
-    const runtime::KernelTime time = probe(target, product_type(module), on_host ? 1024 : 4096, square);
-    limits.gigaflops = static_cast<double>(time.operations) / time.milliseconds / 1e6;
-  }
-  if (limits.gigabytes == 0) {
-    const auto negate = [](ops::Builder& builder, ir::Value x) { return builder.map(ir::Fn::neg, {x}); };
-    const runtime::KernelTime time = probe(target, DType::f32, on_host ? 4096 : 8192, negate);
-    limits.gigabytes = static_cast<double>(time.bytes) / time.milliseconds / 1e6;
-  }
-  return limits;
+  const Limits given{options.peak_teraflops * 1e3, options.peak_gigabytes};
+  if (given.gigaflops > 0 && given.gigabytes > 0) return given;
+  const Limits own = own_limits(target, module);
+  return {given.gigaflops > 0 ? given.gigaflops : own.gigaflops,
+          given.gigabytes > 0 ? given.gigabytes : own.gigabytes};
 }
 
 }  // namespace gk::driver

@@ -11,8 +11,8 @@ struct Limits {
   double gigabytes = 0;  ///< In a second.
 };
 
-/// Those that the options give. The others are measured on the target, with a large matrix product in the
-/// module's precision and an elementwise kernel that is larger than the caches.
+/// Those that the options give, else those that the device states. Failing that they are measured, with a
+/// large matrix product and an elementwise kernel that is larger than the caches.
 Limits find_limits(const api::Target& target, const ir::Module& module, const Options& options);
 
 }  // namespace gk::driver

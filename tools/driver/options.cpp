@@ -95,10 +95,8 @@ void add_roofline_flags(CLI::App& app, Options& options) {
   app.add_flag("-d,--detailed", options.detailed, "Name the model's nodes in each kernel");
   app.add_flag("--in-order", options.in_order, "List kernels in running order, not the worst loss first");
   const CLI::Validator positive = CLI::Range(1e-6, 1e9).description("");
-  app.add_option("--peak-tflops", options.peak_teraflops, "The device's arithmetic limit (default: measured)")
-      ->check(positive);
-  app.add_option("--peak-gbs", options.peak_gigabytes, "The device's memory bandwidth (default: measured)")
-      ->check(positive);
+  app.add_option("--peak-tflops", options.peak_teraflops, "The device's arithmetic limit")->check(positive);
+  app.add_option("--peak-gbs", options.peak_gigabytes, "The device's memory bandwidth")->check(positive);
 }
 
 void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {

@@ -42,7 +42,7 @@ struct Options {
   bool offload_copy = false;
   bool detailed = false;
   bool in_order = false;
-  double peak_teraflops = 0;  ///< 0 to measure it.
+  double peak_teraflops = 0;  ///< 0 for the device's own.
   double peak_gigabytes = 0;
   Tolerance tolerance;
 };

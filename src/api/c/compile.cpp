@@ -15,7 +15,7 @@ struct graphkiln_tf_options {
 
 struct graphkiln_compile_options {
   runtime::CompileOptions compile;
-  bool offload_copy = false;
+  std::optional<bool> offload_copy;
 };
 
 struct graphkiln_target {
@@ -198,7 +198,9 @@ graphkiln_status graphkiln_program_compile(graphkiln_program_t program, const_gr
     const std::unique_lock lock(deref(program).mutex);
     program->keeps_results = program->uses_device_buffers = false;
     program->program.compile(deref(target).target, chosen.compile);
-    program->keeps_results = !chosen.offload_copy && target->target.backend;
-    program->uses_device_buffers = !chosen.offload_copy && target->target.name == "gpu";
+    // Callers take results on the host to be dense, so there the default is to copy.
+    const bool on_gpu = target->target.name == "gpu";
+    program->keeps_results = target->target.backend && !chosen.offload_copy.value_or(!on_gpu);
+    program->uses_device_buffers = program->keeps_results && on_gpu;
   });
 }
