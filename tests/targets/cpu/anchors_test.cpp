@@ -112,6 +112,15 @@ TEST(CpuMatmul, AFusedReluPassesNanOn) {
   g.expect_matches({.prefer_onednn = true});
 }
 
+TEST(CpuMatmul, WeightsThatOtherKernelsAlsoRead) {
+  Graph g;
+  const Value table = g.b.map(Fn::tanh, {g.weight({40, 300})});
+  g.output(g.b.matmul(g.input({3, 40}), table));
+  g.output(g.b.add(g.b.matmul(g.input({40, 40}), table), table));
+  g.output(g.b.gather(table, g.input(Tensor::of_ints(i64, {2}, Ints{39, 4})), 0));
+  g.expect_matches();
+}
+
 TEST(CpuMatmul, IntegersAndDoubles) {
   Graph g;
   g.tolerance = 1e-12;
@@ -135,7 +144,8 @@ TEST(CpuConv, Shapes) {
 
 TEST(CpuConv, WinogradOnlyWithFastMath) {
   for (const ConvCase& shape :
-       {ConvCase{{1, 32, 14, 15}, {80, 32, 3, 3}, 1, 1, 1, 1}, ConvCase{{3, 48, 15, 13}, {32, 48, 3, 3}}}) {
+       {ConvCase{{1, 32, 14, 15}, {80, 32, 3, 3}, 1, 1, 1, 1}, ConvCase{{3, 48, 15, 13}, {32, 48, 3, 3}},
+        ConvCase{{1, 16, 30, 32}, {80, 16, 3, 3}, 1, 1, 2, 0}}) {
     Graph g;
     g.tolerance = 3e-4;
     g.output(finish_conv(g, convolve(g, shape), Fn::relu));

@@ -83,6 +83,27 @@ TEST(CpuLoops, EveryConversion) {
   }
 }
 
+TEST(CpuLoops, ChainsOfNarrowTypes) {
+  Graph g;
+  g.tolerance = 0;
+  const Value x = g.input(edge_values(f32));
+  for (const DType narrow : {i8, u8, i16, i32, f16}) {
+    const Value value = g.b.convert(x, narrow);
+    const Value sum = g.b.add(g.b.convert(value, i32), g.input(to_constants(x->dims()).value(), i32));
+    g.output(g.b.convert(g.b.mul(sum, sum), f32));
+    g.output(g.b.convert(g.b.bitcast(g.b.convert(value, i64), f64), f32));
+  }
+  g.expect_matches();
+}
+
+TEST(CpuLoops, ValuesSharedByAllHeads) {
+  Graph g;
+  const Value angle = g.b.mul(g.b.unsqueeze(g.b.convert(g.b.iota(37), f32), 1), g.input({24}));
+  const Value x = g.input({2, 9, 37, 24});
+  g.output(g.b.add(g.b.mul(x, g.b.map(Fn::cos, {angle})), g.b.map(Fn::sin, {angle})));
+  g.expect_matches();
+}
+
 TEST(CpuLoops, HalvesRoundToNearestEven) {
   Graph g;
   const Value x = g.input({4099});

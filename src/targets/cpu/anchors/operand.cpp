@@ -40,14 +40,11 @@ class CopyPlanner {
         mask = {inside};
       }
     }
-    // Half precision that stays half moves as plain bits.
-    const bool bits = is_half(layout.type) && layout.type == source.type;
-    const DType read = bits ? DType::u16 : source.type;
-    const kir::NodeId value =
-        add({.kind = NodeKind::load, .type = compute_type(read), .args = mask, .expr = from, .buffer = 0});
+    const kir::NodeId value = add(
+        {.kind = NodeKind::load, .type = compute_type(source.type), .args = mask, .expr = from, .buffer = 0});
     kernel_.stores.push_back({.buffer = 1, .offset = to, .value = value});
     kir::Plan plan;
-    plan.buffers = {{.type = read, .elements = 1}, {.type = bits ? read : layout.type, .elements = 1}};
+    plan.buffers = {{.type = source.type, .elements = 1}, {.type = layout.type, .elements = 1}};
     return plan_loops({plan, kernel_, sizes_, instructions});
   }
 

@@ -52,6 +52,7 @@ class IndexSpace {
   /// The axes that a form's atoms depend on, also through bound variables.
   AxisSet irregular_axes(const IndexForm& form) const;
   AxisSet axes_of(const IndexForm& form) const;
+  AxisSet axes_of_node(kir::NodeId id) const;
   /// Whether the form depends on data.
   bool is_indirect(const IndexForm& form) const;
 
@@ -62,7 +63,7 @@ class IndexSpace {
   IndexForm combine(IndexAtom::Kind kind, IndexForm left, IndexForm right);
   IndexForm divide(const IndexForm& dividend, Index divisor);
   IndexForm add_atom(IndexAtom atom);
-  AxisSet axes_of_node(kir::NodeId id) const;
+
   std::vector<IndexForm*> all_forms();
 
   const kir::Kernel& kernel_;

@@ -55,6 +55,12 @@ class TileChooser {
       return axis == tiling.lane_axis ? -1.0
                                       : static_cast<double>(std::min(extent(axis), divide_up(wanted, 4)));
     });
+    // What does not change from row to row is computed once for a tile, as a rotation's sines are for all
+    // heads.
+    const int thriftiest =
+        best([&](int axis) { return axis == tiling.lane_axis ? -1e30 : -row_cost(axis, wanted); });
+    if (across == kNone && row_cost(thriftiest, wanted) < 0.7 * row_cost(tiling.row_axis, wanted))
+      tiling.row_axis = thriftiest;
     tiling.rows = divide_up(extent(tiling.row_axis), divide_up(extent(tiling.row_axis), wanted));
     return tiling;
   }
@@ -118,6 +124,23 @@ class TileChooser {
       cost += frequency(*form) * (irregular                    ? kIrregularCost
                                   : stride == 0 || stride == 1 ? kDenseCost
                                                                : kStridedCost);
+    }
+    return cost;
+  }
+
+  /// The arithmetic for one element, in simple vector operations, if the rows run along `axis`.
+  double row_cost(int axis, Index most_rows) const {
+    const auto rows = static_cast<double>(std::min(extent(axis), most_rows));
+    double cost = 0;
+    for (kir::NodeId id = 0; id < std::ssize(kernel_.nodes); ++id) {
+      const kir::Node& node = kernel_.nodes[id];
+      const bool transcendental =
+          node.kind == kir::Node::Kind::apply &&
+          (node.fn == ir::Fn::pow || (node.fn >= ir::Fn::exp && node.fn <= ir::Fn::sigmoid));
+      const double each = transcendental || is_integer(node.type) ? 7 : 1;
+      const bool varies = (space_.axes_of_node(id) >> axis & 1) != 0;
+      // Starting an operation costs about as much as a short row of it.
+      cost += (varies ? each : each / rows) + 2 / rows;
     }
     return cost;
   }

@@ -99,9 +99,24 @@ class Translator {
   }
 
   int recode(int value, DType from, DType to) {
-    return from == to ? value : call(find_convert(vectors_, from, to), to, value);
+    if (from == to) return value;
+    // Going back to the narrow form often saves a trip through 64-bit lanes.
+    if (const auto found = narrow_forms_.find(value); found != narrow_forms_.end()) {
+      const auto [narrow, type] = found->second;
+      if (register_type(type) == from) {
+        if (type == to) return narrow;
+        if (const TileFn direct = vectors_.convert(type, to)) return call(direct, to, narrow);
+      }
+    }
+    return call(find_convert(vectors_, from, to), to, value);
   }
-  int widen(int value, DType stored) { return recode(value, stored, register_type(stored)); }
+
+  int widen(int value, DType stored) {
+    const int wide = recode(value, stored, register_type(stored));
+    if (wide != value) narrow_forms_.try_emplace(wide, value, stored);
+    return wide;
+  }
+
   int convert(int value, DType from, DType to) { return widen(recode(value, register_type(from), to), to); }
 
   std::uint8_t varies_with(int axis) const {
@@ -259,6 +274,11 @@ class Translator {
 
   int apply(const kir::Node& node) {
     if (const int padded = node.fn == Fn::select ? padded_load(node) : kNone; padded != kNone) return padded;
+    if (const TileFn fn = node.type == DType::i32 ? vectors_.map_i32(node.fn) : nullptr) {
+      const int left = recode(argument(node, 0), DType::i64, DType::i32);
+      const int right = recode(argument(node, 1), DType::i64, DType::i32);
+      return widen(call(fn, DType::i32, left, right), DType::i32);
+    }
     const DType operands = register_type(type_of(node.args.back()));
     const int value = call(find_map(vectors_, node.fn, operands), register_type(node.type), argument(node, 0),
                            argument(node, 1), argument(node, 2));
@@ -334,6 +354,8 @@ class Translator {
   std::vector<int> values_;        ///< By node.
   std::vector<bool> unreachable_;  ///< By node: it exists only at points of empty reduce axes.
   std::vector<int> atoms_;
+  /// For a value that was widened into its register type: what it was made from, and its type.
+  std::unordered_map<int, std::pair<int, DType>> narrow_forms_;
 };
 
 }  // namespace

@@ -34,6 +34,8 @@ using TileFn = void (*)(const Tile& out, const Tile* in, Index rows, Index lanes
 /// Operations on fp32. Truth is 1 or 0. The getters give null for what has no vector loop.
 struct VectorOps {
   TileFn (*map)(ir::Fn fn);
+  /// On i32 as it is stored.
+  TileFn (*map_i32)(ir::Fn fn);
   /// Reduces each row to its lane 0.
   TileFn (*fold)(ir::Fn fn);
   TileFn (*convert)(DType from, DType to);

@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <concepts>
 #include <cstring>
 #include <limits>
 
@@ -47,6 +48,30 @@ HWY_INLINE void store(Vector value, hwy::bfloat16_t* address) {
   const hn::Rebind<std::uint16_t, decltype(kBits)> halves;
   hn::StoreU(hn::DemoteTo(halves, hn::BitCast(kInts, hn::ShiftRight<16>(chosen))), halves,
              reinterpret_cast<std::uint16_t*>(address));
+}
+
+template <std::integral T>
+HWY_INLINE Vector load(const T* address) {
+  const auto integers = hn::LoadU(hn::Rebind<T, decltype(kInts)>(), address);
+  if constexpr (sizeof(T) == 4) {
+    return hn::ConvertTo(kFloats, integers);
+  } else {
+    return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, integers));
+  }
+}
+
+/// Truncates and saturates, with NaN as 0.
+template <std::integral T>
+HWY_INLINE void store(Vector value, T* address) {
+  const hn::Rebind<T, decltype(kInts)> stored;
+  if constexpr (sizeof(T) == 4) {
+    hn::StoreU(hn::ConvertTo(kInts, hn::IfThenZeroElse(hn::IsNaN(value), value)), stored, address);
+  } else {
+    const Vector low = splat(std::numeric_limits<T>::min());
+    const Vector high = splat(std::numeric_limits<T>::max());
+    const Vector inside = hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(value), value), low), high);
+    hn::StoreU(hn::DemoteTo(stored, hn::ConvertTo(kInts, inside)), stored, address);
+  }
 }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2

@@ -215,14 +215,35 @@ TileFn find_fold(Fn fn) {
 }
 
 TileFn find_convert(DType from, DType to) {
-  if (to == DType::f32) {
-    if (from == DType::f32) return kConvert<float, float>;
-    if (from == DType::f16) return kConvert<hwy::float16_t, float>;
-    if (from == DType::bf16) return kConvert<hwy::bfloat16_t, float>;
-  } else if (from == DType::f32) {
-    if (to == DType::f16) return kConvert<float, hwy::float16_t>;
-    if (to == DType::bf16) return kConvert<float, hwy::bfloat16_t>;
+  const auto between = [&]<class T>(T /*other*/) {
+    return to == DType::f32 ? kConvert<T, float> : kConvert<float, T>;
+  };
+  if (from != DType::f32 && to != DType::f32) return nullptr;
+  switch (to == DType::f32 ? from : to) {
+    case DType::f32: return kConvert<float, float>;
+    case DType::f16: return between(hwy::float16_t{});
+    case DType::bf16: return between(hwy::bfloat16_t{});
+    case DType::i8: return between(std::int8_t{});
+    case DType::u8: return between(std::uint8_t{});
+    case DType::i32: return between(std::int32_t{});
+    default: return nullptr;
   }
+}
+
+/// The bits of the integers travel in fp32 vectors.
+template <Fn fn>
+struct IntegerFunction {
+  static HWY_INLINE Vector compute(Vector left, Vector right) {
+    const auto a = hn::BitCast(kBits, left);
+    const auto b = hn::BitCast(kBits, right);
+    return hn::BitCast(kFloats, fn == Fn::add ? a + b : fn == Fn::sub ? a - b : a * b);
+  }
+};
+
+TileFn find_i32_map(Fn fn) {
+  if (fn == Fn::add) return with_readers<MapLoop<IntegerFunction<Fn::add>>, float, 2>;
+  if (fn == Fn::sub) return with_readers<MapLoop<IntegerFunction<Fn::sub>>, float, 2>;
+  if (fn == Fn::mul) return with_readers<MapLoop<IntegerFunction<Fn::mul>>, float, 2>;
   return nullptr;
 }
 
@@ -304,7 +325,7 @@ float soften(float* scores, Index count, float scale, const float* bias, float& 
   return factor;
 }
 
-constexpr VectorOps kVectorOps{find_map,       find_fold, find_convert, kConvert<float, float>,
+constexpr VectorOps kVectorOps{find_map,       find_i32_map, find_fold, find_convert, kConvert<float, float>,
                                transpose_tile, soften};
 
 }  // namespace
