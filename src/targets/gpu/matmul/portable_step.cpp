@@ -46,7 +46,9 @@ device::WindowAxis bind(const Recorder& recorder, const SpatialAxis& axis) {
 class PortableStep final : public Step {
  public:
   PortableStep(Context& context, const kir::Kernel& kernel, Problem problem)
-      : problem_(std::move(problem)), architecture_(context.architecture()) {
+      : problem_(std::move(problem)),
+        architecture_(context.architecture()),
+        library_is_faster_(is_half(problem_.type) || std::holds_alternative<kir::Matmul>(kernel.anchor)) {
     const Problem& p = problem_;
     const Range rows = p.m.range();
     if (rows.low <= device::kMatvecRows && !p.has_window() && p.a.depth_is_contiguous &&
@@ -63,8 +65,7 @@ class PortableStep final : public Step {
   }
 
   bool prefers_library(const Bindings& sizes) const override {
-    const Shape shape = shape_at(sizes);
-    return shape.tile == kLargeTile && sizes(problem_.k) >= 256;
+    return library_is_faster_ && shape_at(sizes).tile == kLargeTile && sizes(problem_.k) >= 256;
   }
 
   std::size_t scratch_bytes(const Bindings& sizes, int /*choice*/) const override {
@@ -192,6 +193,7 @@ class PortableStep final : public Step {
 
   Problem problem_;
   const Architecture& architecture_;
+  bool library_is_faster_;  ///< On large problems. In true fp32, cuDNN is not.
   std::optional<Variant> matvec_;
   std::optional<Variant> small_;
   std::optional<Variant> large_;

@@ -185,7 +185,7 @@ class WgmmaKernel {
     const int skipped_rows = is_paired() ? cluster_rank() * (p_.tile_rows / 2) : 0;
     const u16 peers = is_paired() ? 3 : 0;
     Slot slot = produce(p_.a_bytes, false, [&](const Tile& tile) {
-      int at[3] = {tile.row + skipped_rows, tile.inner * p_.a_batched[1], tile.outer * p_.a_batched[0]};
+      int at[3] = {tile.row + skipped_rows, tile.inner, tile.outer};
       if (p_.is_convolution) {
         const int line = divide(at[0], window.out[0]);
         at[2] = divide(line, window.out[1]);
@@ -226,8 +226,7 @@ class WgmmaKernel {
           if constexpr (Interleaved) {
             copy_box(to, p_.b, full(stage), {depth, 0, 0, 0, row / 32});
           } else {
-            copy_box(to, p_.b, full(stage),
-                     {depth, row, tile.inner * p_.b_batched[1], tile.outer * p_.b_batched[0]});
+            copy_box(to, p_.b, full(stage), {depth, row, tile.inner, tile.outer});
           }
         }
       };

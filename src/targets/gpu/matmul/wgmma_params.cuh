@@ -52,9 +52,6 @@ struct WgmmaParams {
   int n;  ///< Of one part.
   int blocks;
   int is_convolution;
-  /// For the outer and inner batch axes: 0 where the operand is broadcast, else 1.
-  int a_batched[2];
-  int b_batched[2];
   int b_is_constant;
 
   int consumers;

@@ -31,10 +31,10 @@ bool suits_copy_engine(const SpatialAxis& axis) {
          is_small(reach(axis));
 }
 
-bool suits_copy_engine(const Problem& problem, const Operand& operand, Expr rows) {
+bool suits_copy_engine(const Problem& problem, const Operand& operand) {
   const auto is_forward = [](Expr stride) { return provably_le(0, stride); };
   return operand.depth_is_contiguous && line_alignment(problem, operand, kAlignment) == kAlignment &&
-         (operand.stride != 0 || rows == 1) && is_forward(operand.stride) &&
+         is_forward(operand.stride) &&
          std::all_of(operand.batch_strides.begin(), operand.batch_strides.end(), is_forward);
 }
 
@@ -222,10 +222,6 @@ class WgmmaStep final : public Step {
     params.n = to_int(work.n);
     params.blocks = to_int(work.blocks);
     params.is_convolution = problem_.has_window() && !is_all_padding(sizes);
-    for (int i = 0; i < 2; ++i) {
-      params.a_batched[i] = sizes(problem_.a.batch_strides[i]) != 0;
-      params.b_batched[i] = sizes(problem_.b.batch_strides[i]) != 0;
-    }
     params.b_is_constant = b_is_constant_;
     params.consumers = schedule.consumer_count();
     params.stacked = schedule.consumers == Consumers::stacked;
@@ -262,18 +258,15 @@ class WgmmaStep final : public Step {
     return walk;
   }
 
-  /// Of `depth` contiguous elements, then of further axes with these sizes and strides in elements. An axis
-  /// whose stride is 0 gets the size 1.
+  /// Of `depth` contiguous elements, then of further axes with these sizes and strides in elements.
   TensorMapLayout layout(const Recorder& recorder, const Operand& operand, Expr depth, const Ints& dims,
                          const Ints& strides) const {
     TensorMapLayout result;
     result.type = problem_.type;
     result.address = recorder.address(operand.view);
     result.dims = {recorder.size(depth)};
-    for (std::size_t i = 0; i < dims.size(); ++i) {
-      result.dims.push_back(strides[i] == 0 ? 1 : dims[i]);
-      result.byte_strides.push_back(std::max<std::int64_t>(strides[i], kAlignment) * kElementBytes);
-    }
+    result.dims.insert(result.dims.end(), dims.begin(), dims.end());
+    for (const std::int64_t stride : strides) result.byte_strides.push_back(stride * kElementBytes);
     result.swizzle_bytes = device::kBlockRowBytes;
     result.l2_fetch_bytes = 256;
     return result;
@@ -340,9 +333,8 @@ class WgmmaStep final : public Step {
 }  // namespace
 
 bool suits_wgmma(const Problem& problem) {
-  if (!is_half(problem.type) || !provably_le(1, problem.k) ||
-      !suits_copy_engine(problem, problem.a, problem.m) ||
-      !suits_copy_engine(problem, problem.b, problem.n * problem.parts)) {
+  if (!is_half(problem.type) || !provably_le(1, problem.k) || !suits_copy_engine(problem, problem.a) ||
+      !suits_copy_engine(problem, problem.b)) {
     return false;
   }
   if (!problem.has_window()) return true;

@@ -42,6 +42,12 @@ TEST_P(Product, BatchesWithOneOperandBroadcast) {
   check(g, {{{2, 1, 45, 24}, {2, 3, 70, 24}}});
 }
 
+TEST_P(Product, RowsThatMayBeBroadcast) {
+  Graph g;
+  g.output(linear(g, g.broadcast(g.input(f16, {Expr::symbol("rows", {1, 9}), 64}), {9, 64}), 32));
+  check(g, {{{1, 64}}, {{9, 64}}});
+}
+
 TEST_P(Product, TransposedOperands) {
   Graph g;
   const Value half = g.swap_axes(g.input(f16, {40, 72}), 0, 1);
