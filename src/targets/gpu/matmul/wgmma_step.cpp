@@ -73,15 +73,14 @@ bool is_costly(const kir::Node& node) {
 /// Products in a row go through their tiles in opposite directions, so that each starts with what the one
 /// before it has just left in the cache. All other kernels go forwards.
 bool goes_backwards(const kir::Plan& plan, const kir::Kernel& kernel) {
-  bool backwards = true;
-  bool previous = false;
-  for (const kir::Kernel& other : plan.kernels) {
-    backwards = !previous;
-    if (&other == &kernel) break;
-    previous = backwards && (std::holds_alternative<kir::Matmul>(other.anchor) ||
-                             std::holds_alternative<kir::Conv>(other.anchor));
+  constexpr std::ptrdiff_t kLongRun = 256;
+  const std::ptrdiff_t index = &kernel - plan.kernels.data();
+  for (std::ptrdiff_t run = 0; run < std::min(index, kLongRun); ++run) {
+    const auto& anchor = plan.kernels[index - run - 1].anchor;
+    if (!std::holds_alternative<kir::Matmul>(anchor) && !std::holds_alternative<kir::Conv>(anchor))
+      return run % 2 == 0;
   }
-  return backwards;
+  return index % 2 == 0;
 }
 
 class WgmmaStep final : public Step {
