@@ -43,6 +43,12 @@ def test_slice_by_a_size_of_either_sign(check):
     check(MATRIX, body, MATRIX_SIZES, outputs="y z", constants="int64[1] one = {1}")
 
 
+def test_a_long_chain_of_clamped_sizes_stays_tractable(check):
+    layers = (f"s{i} = Slice(x{i}, back, end, one)  x{i + 1} = Concat<axis = 1>(s{i}, x0)" for i in range(40))
+    constants = f"int64[1] one = {{1}}, int64[1] back = {{-30}}, int64[1] end = {{{2**63 - 1}}}"
+    check("float[n, m] x0", " ".join(layers), MATRIX_SIZES, outputs="x40", constants=constants)
+
+
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
 def test_pad_grows_and_crops(check, mode):
     constants = "int64[8] pads = {0, 0, 2, -1, 0, 0, -2, 3}"
@@ -139,8 +145,10 @@ def test_empty_and_single_axes(check, body):
     check(MATRIX, body, MATRIX_SIZES, constants="int64[1] one = {1}, int64[2] repeats = {2, 3}")
 
 
-def test_a_determinant_needs_pivoting(check):
-    check("float[n, 5, 5] x, float[n, 5, 5] keep", "r = Relu(keep) m = Mul(x, r) y = Det(m)", [{"n": 20}])
+@pytest.mark.parametrize("side", ["5", "m"])
+def test_a_determinant_needs_pivoting(check, side):
+    inputs = f"float[n, {side}, {side}] x, float[n, {side}, {side}] keep"
+    check(inputs, "r = Relu(keep) t = Mul(x, r) y = Det(t)", [{"n": 20, "m": 5}, {"n": 2, "m": 1}])
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,10 @@ bool Node::wants_output(std::size_t index) const {
 
 void Node::set_output(std::size_t index, Item item) {
   if (!wants_output(index)) return;
-  for (Value value : item.tensors) check_limits(value->dims());
+  for (Value& value : item.tensors) {
+    check_limits(value->dims());
+    value = scope_.size_cutter().simplified(builder_, value);
+  }
   scope_.define(proto_.outputs[index], std::move(item));
 }
 

@@ -121,11 +121,15 @@ class Search {
     const auto assign = [&](std::int64_t size) {
       for (const Expr symbol : symbols) sizes_.set(symbol, size);
     };
-    for (std::int64_t distance = 1; distance <= max_distance; ++distance) {
+    for (std::int64_t distance = 1; distance <= max_distance && trials_left_ > 0; ++distance) {
       for (const std::int64_t size : {start + distance, start - distance}) {
         if (size < 1) continue;
         assign(size);
-        if (holds(*requirements_[failure], sizes_) && progress() > failure) return true;
+        --trials_left_;
+        if (!holds(*requirements_[failure], sizes_)) continue;
+        const std::size_t reached = progress();
+        if (reached > failure) return true;
+        trials_left_ -= static_cast<std::int64_t>(reached);
       }
     }
     assign(start);
@@ -136,6 +140,7 @@ class Search {
   std::vector<Expr> free_;  ///< Those whose hints may change.
   std::vector<const ir::Requirement*> requirements_;
   Bindings sizes_;
+  std::int64_t trials_left_ = 50'000;  ///< Bounds the time spent on a graph that no sizes fit.
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "import/onnx/item.h"
 #include "import/onnx/model.h"
+#include "import/onnx/size_cutter.h"
 
 namespace gk::onnx {
 
@@ -21,6 +22,8 @@ class Scope {
 
   Model& model() const { return model_; }
   ir::Module& module() const { return module_; }
+
+  SizeCutter& size_cutter() { return size_cutter_; }
 
   void define(std::string_view name, Item item) { items_[name] = std::move(item); }
   /// Null for a name that stands for a left-out input of a function. Throws if it is undefined.
@@ -43,6 +46,7 @@ class Scope {
   const FunctionProto* function_ = nullptr;
   std::string origin_prefix_;
   int depth_ = 0;
+  SizeCutter size_cutter_;
   /// A name maps to nothing if it stands for a left-out input.
   std::unordered_map<std::string_view, std::optional<Item>> items_;
   /// They are loaded when first read, so those that nothing reads cannot fail.

@@ -71,7 +71,11 @@ struct Rows {
 };
 
 Rows rows_named(Builder& b, Value x, Value indices, std::int64_t batch_dims) {
-  const std::int64_t length = indices->rank() > 0 ? indices->dim(-1).constant().value_or(-1) : -1;
+  if (indices->rank() > 0 && !indices->dim(-1).is_constant()) {
+    fail(ErrorKind::unsupported, "the last dimension of the indices {} decides the result's rank. Pin it",
+         indices->dims());
+  }
+  const std::int64_t length = indices->rank() > 0 ? indices->dim(-1).value() : -1;
   if (length < 0 || batch_dims < 0 || batch_dims >= indices->rank() || batch_dims + length > x->rank()) {
     fail(ErrorKind::invalid_model,
          "indices of shape {} with {} batch axes cannot hold coordinates in data of shape {}",
@@ -133,6 +137,13 @@ Value scatter_elements(Builder& b, Value x, Value indices, Value updates, std::i
 }
 
 Value scatter_nd(Builder& b, Value x, Value indices, Value updates, std::optional<Fn> combine) {
+  if (indices->rank() > 0 && !indices->dim(-1).is_constant()) {
+    // The ranks tell how long a tuple is.
+    const std::int64_t length = x->rank() + indices->rank() - 1 - updates->rank();
+    b.require_equal(indices->dim(-1), length,
+                    "the length of an index and the number of axes that it indexes");
+    indices = b.slice(indices, -1, 0, length);
+  }
   return b.reshape(scatter_rows(b, rows_named(b, x, indices, 0), updates, combine), x->dims());
 }
 

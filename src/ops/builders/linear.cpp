@@ -1,6 +1,6 @@
 #include "ops/builders/linear.h"
 
-#include "base/error.h"
+#include "ops/builders/control_flow.h"
 #include "ops/builders/elementwise.h"
 #include "ops/builders/indexing.h"
 #include "ops/builders/reduction.h"
@@ -13,6 +13,28 @@ namespace {
 Value scaled_real(Builder& b, Value x, double factor) {
   return factor == 1 || is_float(x->dtype()) ? scaled(b, x, factor)
                                              : scaled(b, b.convert(x, DType::f64), factor);
+}
+
+/// A step of Gaussian elimination with partial pivoting. The state is the signed product of the pivots so
+/// far, [batch, 1, 1], and the matrices.
+Values eliminate(Builder& b, Value column, const Values& state, const Values& /*captured*/) {
+  Value matrices = state[1];
+  column = b.reshape(column, {1});
+  Value row = positions(b, matrices->dims(), 1);
+  Value magnitudes = b.map(Fn::abs, {b.gather(matrices, column, 2)});
+  Value best = arg_extreme(
+      b, Fn::max, b.select(b.map(Fn::less, {row, column}), b.scalar_like(matrices, -1), magnitudes), 1);
+  Value source =
+      b.select(b.map(Fn::equal, {row, column}), best, b.select(b.map(Fn::equal, {row, best}), column, row));
+  matrices = gather_elements(b, matrices, b.broadcast(source, matrices->dims()), 1);
+
+  Value pivot_row = b.gather(matrices, column, 1);
+  Value pivot = b.gather(pivot_row, column, 2);
+  Value is_changed = b.map(
+      Fn::bit_and, {b.map(Fn::less, {column, row}), logical_not(b, map_scalar(b, Fn::equal, pivot, 0))});
+  Value reduced = b.sub(matrices, b.mul(b.div(b.gather(matrices, column, 2), pivot), pivot_row));
+  return {b.mul(state[0], b.select(b.map(Fn::equal, {best, column}), pivot, b.map(Fn::neg, {pivot}))),
+          b.select(is_changed, reduced, matrices)};
 }
 
 }  // namespace
@@ -33,35 +55,21 @@ Value gemm(Builder& b, Value a, Value w, Value c, const GemmOptions& options) {
   return b.convert(result, type);
 }
 
-// Gaussian elimination with partial pivoting. Each step leaves the block below and right of its pivot.
 Value determinant(Builder& b, Value x) {
-  constexpr std::int64_t max_size = 1024;
   const Dims batch = dim_range(x->dims(), 0, x->rank() - 2);
-  b.require_equal(x->dim(-1), x->dim(-2), "the sides of a square matrix");
-  const std::int64_t size = x->dim(-1).constant().value_or(max_size + 1);
-  if (size > max_size) {
-    fail(ErrorKind::unsupported,
-         "a determinant needs matrices of a fixed size up to {}, but they are {}. Pin that dimension",
-         max_size, x->dims());
+  const Expr size = x->dim(-1);
+  b.require_equal(size, x->dim(-2), "the sides of a square matrix");
+  Value matrices = b.reshape(widen(b, x), {product(batch), size, size});
+  Values state{b.full({product(batch), 1, 1}, matrices->dtype(), 1), matrices};
+  // A loop waits for the host in each step, which small matrices need not pay for.
+  constexpr std::int64_t largest_unrolled = 16;
+  if (size.is_constant() && size.value() <= largest_unrolled) {
+    for (std::int64_t column = 0; column < size.value(); ++column)
+      state = eliminate(b, b.integer(column), state, {});
+  } else {
+    state = repeat(b, size, state, {}, eliminate);
   }
-  Value block = b.reshape(widen(b, x), {product(batch), size, size});
-  Value result = b.full({product(batch), 1, 1}, block->dtype(), 1);
-  for (std::int64_t n = size; n > 0; --n) {
-    Value best = arg_extreme(b, Fn::max, b.map(Fn::abs, {b.slice(block, 2, 0, 1)}), 1);
-    Value row = positions(b, block->dims(), 1);
-    Value source = b.select(b.map(Fn::equal, {row, best}), b.integer(0), row);
-    source = b.select(map_scalar(b, Fn::equal, row, 0), best, source);
-    block = gather_elements(b, block, b.broadcast(source, block->dims()), 1);
-
-    Value top = b.slice(block, 1, 0, 1);
-    Value pivot = b.slice(top, 2, 0, 1);
-    result = b.mul(result, b.select(map_scalar(b, Fn::equal, best, 0), pivot, b.map(Fn::neg, {pivot})));
-    Value rest = b.slice(block, 1, 1, n - 1);
-    Value divisor = b.select(map_scalar(b, Fn::equal, pivot, 0), b.scalar_like(pivot, 1), pivot);
-    Value factors = b.div(b.slice(rest, 2, 0, 1), divisor);
-    block = b.sub(b.slice(rest, 2, 1, n - 1), b.mul(factors, b.slice(top, 2, 1, n - 1)));
-  }
-  return b.convert(b.reshape(result, batch), x->dtype());
+  return b.convert(b.reshape(state[0], batch), x->dtype());
 }
 
 }  // namespace gk::ops

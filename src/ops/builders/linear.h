@@ -21,7 +21,7 @@ Value gemm(Builder& b, Value a, Value w, Value c, const GemmOptions& options = {
 /// As numpy.einsum. Operands are contracted in pairs from the left, each pair by one matmul.
 Value einsum(Builder& b, std::string_view equation, const Values& operands);
 
-/// Of the square matrices in the last two axes, whose size must be constant.
+/// Of the square matrices in the last two axes.
 Value determinant(Builder& b, Value x);
 
 }  // namespace gk::ops
