@@ -45,13 +45,13 @@ std::optional<Expected> run_reference(const ir::Module& module, const Tensors& i
   return expected.largest <= largest_trusted ? std::optional(expected) : std::nullopt;
 }
 
-std::optional<std::string> difference(const Tensor& got, const Tensor& want, double largest) {
+std::optional<std::string> difference(const Tensor& got, const Tensor& want, double slack) {
   if (got.type() != want.type() || got.shape() != want.shape()) {
     return format("is {} {{{}}}, not {} {{{}}}", got.type(), join(got.shape()), want.type(),
                   join(want.shape()));
   }
   for (std::int64_t i = 0; i < want.size(); ++i) {
-    const double allowed = 2e-3 * std::abs(want.get(i)) + 1e-4 + 2e-5 * largest;
+    const double allowed = 2e-3 * std::abs(want.get(i)) + slack;
     const bool agrees = is_float(want.type())
                             ? got.get(i) == want.get(i) || std::abs(got.get(i) - want.get(i)) <= allowed
                             : got.get_int(i) == want.get_int(i);
@@ -61,7 +61,8 @@ std::optional<std::string> difference(const Tensor& got, const Tensor& want, dou
 }
 
 std::unique_ptr<runtime::Executable> compile(ir::Module module, const Subject& subject) {
-  if (subject.optimize) passes::optimize(module);
+  if (subject.passes == Passes::optimize) passes::optimize(module);
+  if (subject.passes == Passes::half) passes::quantize_half(module, DType::f16);
   ops::verify(module);
   return std::make_unique<runtime::Executable>(std::move(module), subject.target);
 }
@@ -83,8 +84,9 @@ Verdict compare(const Recipe& recipe, const Subject& subject) {
       if (!executable) executable = compile(module.clone(), subject);
       const Tensors outputs = executable->run(std::span(inputs));
       ++verdict.runs;
+      const double slack = (subject.passes == Passes::half ? 1e-2 : 2e-5) * (5 + expected->largest);
       for (std::size_t i = 0; i < outputs.size() && !verdict.fault; ++i) {
-        if (const auto wrong = difference(outputs[i], expected->outputs[i], expected->largest)) {
+        if (const auto wrong = difference(outputs[i], expected->outputs[i], slack)) {
           verdict.fault = format("{}, {} {}", when, module.outputs()[i].name, *wrong);
         }
       }

@@ -10,9 +10,15 @@
 
 namespace gk::random_graphs {
 
+enum class Passes : std::uint8_t {
+  none,  ///< Fusion then meets what they would have simplified.
+  optimize,
+  half,  ///< Also stores in fp16, so that only gross errors show.
+};
+
 struct Subject {
   std::shared_ptr<runtime::Target> target;
-  bool optimize = true;  ///< Without the passes, fusion meets what they would have simplified.
+  Passes passes = Passes::optimize;
 };
 
 struct Verdict {

@@ -24,7 +24,8 @@ void report_crash(int signal) {
 
 void report_fault(const Recipe& recipe, const Subject& subject, std::uint64_t seed) {
   const Recipe smallest = shrink(recipe, subject);
-  std::string text = format("seed {} ({} the passes): {}\n", seed, subject.optimize ? "with" : "without",
+  constexpr std::string_view names[] = {"no passes", "optimized", "fp16"};
+  std::string text = format("seed {} ({}): {}\n", seed, names[static_cast<int>(subject.passes)],
                             compare(smallest, subject).fault.value_or("the fault comes and goes"));
   try {
     text += to_string(build(smallest));
@@ -38,13 +39,15 @@ void report_fault(const Recipe& recipe, const Subject& subject, std::uint64_t se
 }  // namespace
 
 bool search(const std::shared_ptr<runtime::Target>& target, std::uint64_t first, std::uint64_t count) {
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGALRM}) std::signal(signal, report_crash);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGALRM, SIGTERM})
+    std::signal(signal, report_crash);
   std::uint64_t runs = 0;
   std::uint64_t faults = 0;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    std::snprintf(last_words, sizeof last_words, "seed %s crashed or hung\n", std::to_string(seed).c_str());
+    std::snprintf(last_words, sizeof last_words, "seed %s crashed, hung or was stopped\n",
+                  std::to_string(seed).c_str());
     alarm(seconds_for_a_seed);
-    const Subject subject{target, seed % 3 != 0};
+    const Subject subject{target, static_cast<Passes>(seed % 3)};
     const Recipe recipe = make_recipe(seed);
     const Verdict verdict = compare(recipe, subject);
     runs += verdict.runs;

@@ -240,7 +240,7 @@ class Steps {
   Term conv(Term x) {
     Value image = with_rank(real(x), dice.pick({3, 4, 4, 4}));
     const std::optional<std::int64_t> channels = image->dim(1).constant();
-    if (!channels) return pool(x);
+    if (channels.value_or(0) == 0) return pool(x);
     const ops::Window window = random_window(image);
     const std::int64_t groups = dice.pick<std::int64_t>({1, 1, 1, *channels, 2 - *channels % 2});
     const std::int64_t filters = dice.pick({1, 2, 3, 8, 16, 64});
