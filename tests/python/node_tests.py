@@ -43,7 +43,6 @@ EXCLUSIONS = {
     ),
     r"dft_inverse(_opset19)?$": "Rounding noise above the tolerance is expected, where 0 is right.",
     r"affine_grid_3d_align_corners_expanded|loop16_seq_none": "The rank of a value depends on data.",
-    r"dequantizepacked_empty": "It uses a GGUF k-quant format, and those are not supported.",
 }
 
 
