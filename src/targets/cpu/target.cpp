@@ -46,6 +46,25 @@ bool has_anchor(const ir::Instruction& instruction) {
                                                   [&](ir::Value input) { return fits(input->dtype()); });
 }
 
+/// Whether it is a sum of products that has_anchor turned down.
+bool is_scalar_product(const kir::Kernel& kernel) {
+  return std::any_of(kernel.nodes.begin(), kernel.nodes.end(), [&](const kir::Node& node) {
+    if (node.kind != kir::Node::Kind::reduce || node.fn != ir::Fn::add || node.type == DType::f32)
+      return false;
+    const kir::Node& term = kernel.nodes[node.args[0]];
+    return term.kind == kir::Node::Kind::apply && term.fn == ir::Fn::mul;
+  });
+}
+
+void note_slow_kernels(const kir::Plan& plan, runtime::CompileReport& report) {
+  for (const kir::Kernel& kernel : std::span(plan.kernels).subspan(plan.setup_count)) {
+    if (!is_scalar_product(kernel)) continue;
+    const std::string origin = kernel.origins.empty() ? kernel.name : kernel.origins.front();
+    report.notes.push_back(format(
+        "the product at {} runs in scalar loops, since it is not in fp32 or half precision", quote(origin)));
+  }
+}
+
 class Target final : public runtime::Target {
  public:
   explicit Target(const Settings& settings) : settings_(settings), host_(settings.instructions) {}
@@ -70,6 +89,11 @@ class Target final : public runtime::Target {
         report.notes.push_back(
             format("oneDNN is not available, so only graphkiln's own kernels run: {}", why_not));
     }
+#if defined(__x86_64__)
+    if (settings_.instructions == InstructionSet::baseline)
+      report.notes.emplace_back("this processor lacks AVX2, so all kernels run in scalar loops");
+#endif
+    for (const kir::Plan* plan : plans) note_slow_kernels(*plan, report);
     std::vector<std::unique_ptr<runtime::Code>> codes;
     for (const kir::Plan* plan : plans) codes.push_back(make_code(*plan, settings_, options, library));
     return codes;

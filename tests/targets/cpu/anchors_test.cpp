@@ -127,6 +127,8 @@ TEST(CpuMatmul, IntegersAndDoubles) {
   for (const DType type : {i32, i64, f64})
     g.output(g.b.matmul(g.input({9, 21}, type), g.weight({21, 35}, type)));
   g.expect_matches();
+  const runtime::Executable executable(g.module().clone(), make_target());
+  EXPECT_THAT(join(executable.report().notes), HasSubstr("is not in fp32 or half precision"));
 }
 
 TEST(CpuConv, Shapes) {

@@ -1,4 +1,5 @@
-// oneDNN computes the bare product. Its own post-operations are not used, since its relu turns NaN into 0.
+// oneDNN computes the bare product. Its own post-operations are not used, since its relu need not pass NaN
+// on.
 #include "targets/cpu/onednn/steps.h"
 
 #include <algorithm>
