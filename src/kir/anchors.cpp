@@ -128,6 +128,8 @@ std::vector<Operand> operands_of(Value anchor, bool packed) {
         as_it_is(inputs[1], channels_last(anchor->rank()), packed ? Layout::dense : Layout::any));
   } else if (anchor->is(Op::attention)) {
     for (Value input : inputs) operands.push_back(as_it_is(input, {0, 1, 2, 3}, Layout::rows));
+  } else if (is_sweep(anchor)) {
+    operands.push_back(as_it_is(inputs[0], axis_range(0, anchor->rank()), Layout::any));
   } else {
     const Domain domain = domain_of(anchor, 1);
     operands.push_back({inputs[0], domain.axes, domain.index, {0, 1, 2}, Layout::rows});
@@ -143,7 +145,7 @@ Domain domain_of(Value anchor, int parts) {
     std::vector<Axis> axes = make_axes(dims);
     return {axes, reshape_index(variables_of(axes), whole, anchor->dims())};
   }
-  if (anchor->is(Op::attention)) return {};
+  if (anchor->is(Op::attention) || is_sweep(anchor)) return {};
   const Dims three = norm_dims(anchor);
   const Dims dims = anchor->is(Op::norm) ? three : Dims{three[0] * three[1], three[2]};
   std::vector<Axis> axes = make_axes(dims);
@@ -172,6 +174,12 @@ void set_anchor(Kernel& kernel, Value anchor, const std::vector<View>& operands,
                               attributes.real("scale"),
                               attributes.flag("causal"),
                               attributes.flag("zero_masked")};
+  } else if (is_sweep(anchor)) {
+    kernel.anchor = Sweep{operands[0],
+                          {},
+                          attributes.integer("axis"),
+                          anchor->is(Op::scan) ? std::optional(attributes.fn()) : std::nullopt,
+                          attributes.flag("largest")};
   } else {
     kernel.anchor = GroupNorm{operands[0], attributes.integer("groups"), attributes.real("epsilon")};
   }

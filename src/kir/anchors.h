@@ -6,9 +6,12 @@
 
 namespace gk::kir {
 
+inline bool is_sweep(Value value) { return value->is(Op::scan) || value->is(Op::topk); }
+
 /// Whether a legalized module's instruction is run by a target's own kernel.
 inline bool is_anchor(Value value) {
-  return value->is(Op::matmul) || value->is(Op::conv) || value->is(Op::attention) || value->is(Op::norm);
+  return value->is(Op::matmul) || value->is(Op::conv) || value->is(Op::attention) || value->is(Op::norm) ||
+         is_sweep(value);
 }
 
 /// An operand, which the kernel reads from memory as a View over `axes`.
@@ -37,7 +40,7 @@ struct Operand {
 /// `packed` says that the second operand is a constant that is laid out for the kernel.
 std::vector<Operand> operands_of(Value anchor, bool packed);
 
-/// The kernel's axes, and the element of the result that they point at. Attention has none.
+/// The kernel's axes, and the element of the result that they point at. Attention and sweeps have none.
 struct Domain {
   std::vector<Axis> axes;
   Index index;

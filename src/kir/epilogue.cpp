@@ -144,7 +144,7 @@ void grow_epilogues(const Values& order, const Capabilities& capabilities, Place
   std::stable_sort(anchors.begin(), anchors.end(),
                    [&](Value a, Value b) { return depths[a->id] > depths[b->id]; });
   for (Value anchor : anchors) {
-    if (anchor->is(Op::attention)) {
+    if (anchor->is(Op::attention) || is_sweep(anchor)) {
       Placement& placement = placements[anchor->id];
       placement.stored = placement.in_epilogue = true;
       placement.epilogue = Epilogue{anchor};

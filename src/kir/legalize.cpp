@@ -46,7 +46,7 @@ Ancestry legalize(ir::Module& module, const Capabilities& capabilities) {
   while (!pending.empty()) {
     Value value = pending.back();
     pending.pop_back();
-    if (module.is_removed(value)) continue;
+    if (module.is_removed(value) || is_sweep(value)) continue;
 
     const int first_new = module.id_limit();
     ops::Builder builder(module, value->origin);

@@ -299,6 +299,8 @@ class Lowering {
       Ints order = wanted_order(value);
       std::stable_partition(order.begin(), order.end(), [](std::int64_t axis) { return axis != 3; });
       view = attention->out = destination(value, order);
+    } else if (auto* sweep = std::get_if<Sweep>(&kernel.anchor)) {
+      view = sweep->out = destination(value, wanted_order(value));
     } else {
       const Domain domain = domain_of(anchor, epilogue.parts);
       kernel.axes = domain.axes;
@@ -324,8 +326,9 @@ class Lowering {
 
 }  // namespace
 
-bool runs_on_host(ir::Op op) {
-  return op == Op::random || op == Op::scan || op == Op::topk || (op >= Op::nonzero && op <= Op::check);
+bool runs_on_host(Value value, const Capabilities& capabilities) {
+  if (is_sweep(value)) return !capabilities.has_sweep(*value);
+  return value->is(Op::random) || (value->op >= Op::nonzero && value->op <= Op::check);
 }
 
 Plan lower(ir::Module& module, const Capabilities& capabilities) { return lower(module, capabilities, {}); }

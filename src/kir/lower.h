@@ -11,6 +11,8 @@ struct Capabilities {
   /// Whether the target has a kernel for this matmul, conv, attention or grouped norm. If not, it is
   /// decomposed.
   std::function<bool(const ir::Instruction&)> has_anchor = [](const ir::Instruction&) { return false; };
+  /// Whether it has one for this scan or top-k. If not, the host runs it.
+  std::function<bool(const ir::Instruction&)> has_sweep = [](const ir::Instruction&) { return false; };
   /// Whether constant operands are rewritten with the summed axis innermost: [n, k] and [o, window..., c].
   /// Otherwise they are any strided view, so a mapped weight is not copied.
   bool packs_weights = false;
@@ -23,8 +25,8 @@ struct Capabilities {
   std::int64_t operand_alignment = 1;
 };
 
-/// Whether `op` has no kernel, so that the runtime must cut the graph there.
-bool runs_on_host(ir::Op op);
+/// Whether an instruction has no kernel, so that the runtime must cut the graph there.
+bool runs_on_host(ir::Value value, const Capabilities& capabilities);
 
 /// Fuses a module without such operators into kernels. Inputs and outputs are dense and row-major, and every
 /// output has a buffer of its own. Requirements on sizes that this finds are added to the module.

@@ -19,6 +19,7 @@ std::vector<const View*> operand_views(const Kernel& kernel) {
   if (const auto* matmul = std::get_if<Matmul>(&kernel.anchor)) return {&matmul->a, &matmul->b};
   if (const auto* conv = std::get_if<Conv>(&kernel.anchor)) return {&conv->x, &conv->w};
   if (const auto* norm = std::get_if<GroupNorm>(&kernel.anchor)) return {&norm->x};
+  if (const auto* sweep = std::get_if<Sweep>(&kernel.anchor)) return {&sweep->x};
   const auto* attention = std::get_if<Attention>(&kernel.anchor);
   if (attention == nullptr) return {};
   std::vector<const View*> views{&attention->q, &attention->k, &attention->v};
@@ -86,8 +87,14 @@ std::vector<BufferId> reads(const Kernel& kernel) {
   return buffers;
 }
 
+const View* direct_output(const Kernel& kernel) {
+  if (const auto* attention = std::get_if<Attention>(&kernel.anchor)) return &attention->out;
+  const auto* sweep = std::get_if<Sweep>(&kernel.anchor);
+  return sweep != nullptr ? &sweep->out : nullptr;
+}
+
 std::vector<BufferId> writes(const Kernel& kernel) {
-  if (const auto* attention = std::get_if<Attention>(&kernel.anchor)) return {attention->out.buffer};
+  if (const View* out = direct_output(kernel)) return {out->buffer};
   std::vector<BufferId> buffers;
   for (const Store& store : kernel.stores) add_once(buffers, store.buffer);
   return buffers;
@@ -153,8 +160,7 @@ Kernel detach_epilogue(const Kernel& kernel, BufferId raw) {
 Expr bytes_moved(const Plan& plan, const Kernel& kernel) {
   Expr bytes = 0;
   for (const View* view : operand_views(kernel)) bytes = bytes + view_bytes(*view);
-  if (const auto* attention = std::get_if<Attention>(&kernel.anchor))
-    return bytes + view_bytes(attention->out);
+  if (const View* out = direct_output(kernel)) return bytes + view_bytes(*out);
   for (const Node& node : kernel.nodes) {
     if (node.kind == Kind::load) bytes = bytes + access_bytes(plan, kernel, node.buffer, node.expr);
   }
@@ -172,6 +178,7 @@ Expr operation_count(const Kernel& kernel) {
   if (const auto* attention = std::get_if<Attention>(&kernel.anchor)) {
     return (product(attention->q.dims) + product(attention->out.dims)) * attention->k.dims[2] * 2;
   }
+  if (const auto* sweep = std::get_if<Sweep>(&kernel.anchor)) return product(sweep->x.dims);
   return points * std::count_if(kernel.nodes.begin(), kernel.nodes.end(), [](const Node& node) {
            return node.kind == Kind::apply || node.kind == Kind::reduce;
          });

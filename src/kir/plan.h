@@ -136,6 +136,15 @@ struct GroupNorm {
   double epsilon = 0;
 };
 
+/// Op::scan or Op::topk, with any strides. The kernel has no axes, nodes or stores.
+struct Sweep {
+  View x;
+  View out;
+  std::int64_t axis = 0;
+  std::optional<Fn> fn;  ///< Of a scan.
+  bool largest = false;  ///< Of a top-k.
+};
+
 /// A loop variable and its extent. The variable of an extent of 1 is the constant 0.
 struct Axis {
   Expr variable;
@@ -147,7 +156,7 @@ struct Axis {
 struct Kernel {
   std::string name;                  ///< An identifier made from its operators, as "conv_add_relu".
   std::vector<std::string> origins;  ///< The model's nodes that it computes. Never print them into code.
-  std::variant<Loops, Matmul, Conv, Attention, GroupNorm> anchor;
+  std::variant<Loops, Matmul, Conv, Attention, GroupNorm, Sweep> anchor;
   std::vector<Axis> axes;         ///< Outermost first. Loops have at least one, in their first store's order.
   std::vector<Axis> reduce_axes;  ///< Only in Loops. Outermost first, in the order of the largest load.
   std::vector<Node> nodes;        ///< With an anchor, its epilogue.
@@ -166,6 +175,12 @@ struct Plan {
 /// The buffers that a kernel reads and writes, without repeats or the status buffer.
 std::vector<BufferId> reads(const Kernel& kernel);
 std::vector<BufferId> writes(const Kernel& kernel);
+
+/// Where an anchor that has no epilogue writes; otherwise null.
+const View* direct_output(const Kernel& kernel);
+
+/// The symbols that a kernel and the sizes of its buffers depend on.
+std::vector<Expr> symbols_of(const Plan& plan, const Kernel& kernel);
 
 /// `expr` as a view over the kernel's axes, if it is linear in them.
 std::optional<View> as_view(const Plan& plan, const Kernel& kernel, BufferId buffer, Expr expr);

@@ -41,6 +41,12 @@ class Printer {
     return format("  group_norm[groups={},epsilon={}]\n", norm.groups, norm.epsilon) + line("x", norm.x);
   }
 
+  std::string operator()(const Sweep& sweep) const {
+    const std::string what =
+        sweep.fn ? format("scan[fn={}", *sweep.fn) : format("topk[largest={}", sweep.largest);
+    return format("  {},axis={}]\n", what, sweep.axis) + line("x", sweep.x) + line("out", sweep.out);
+  }
+
   std::string node_text(const Node& node) const {
     std::vector<std::string> names;
     for (const NodeId arg : node.args) names.push_back(format("%{}", arg));

@@ -115,7 +115,7 @@ class Routine::Run {
 
 Routine::Routine(const ir::Module& module, const Target& target, bool is_body,
                  std::vector<std::string>& notes)
-    : module_(module), stages_(split_into_stages(module, is_body)) {
+    : module_(module), stages_(split_into_stages(module, target.capabilities(), is_body)) {
   for (Stage& stage : stages_) {
     segments_.push_back(stage.outputs.empty() ? nullptr
                                               : std::make_unique<Segment>(std::move(stage.graph), target));

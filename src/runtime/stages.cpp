@@ -4,8 +4,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "kir/lower.h"
-
 namespace gk::runtime {
 namespace {
 
@@ -15,8 +13,8 @@ using ir::Values;
 
 class Splitter {
  public:
-  explicit Splitter(const ir::Module& module)
-      : module_(module), order_(module.sorted()), facts_(module.id_limit()) {}
+  Splitter(const ir::Module& module, const kir::Capabilities& capabilities)
+      : module_(module), capabilities_(capabilities), order_(module.sorted()), facts_(module.id_limit()) {}
 
   std::vector<Stage> run(bool is_body) {
     for (std::size_t position = 0; position < order_.size(); ++position) schedule(order_[position], position);
@@ -52,7 +50,7 @@ class Splitter {
   };
 
   Facts& facts(Value value) { return facts_[value->id]; }
-  static bool is_given(Value value) { return value->is(Op::param) || kir::runs_on_host(value->op); }
+  bool is_given(Value value) const { return value->is(Op::param) || kir::runs_on_host(value, capabilities_); }
 
   Stage& stage(std::size_t index) {
     if (index >= stages_.size()) stages_.resize(index + 1);
@@ -76,7 +74,7 @@ class Splitter {
       known.ready = std::max(known.ready, facts(input).ready);
       known.is_static = known.is_static && facts(input).is_static;
     }
-    if (!kir::runs_on_host(value->op)) return;
+    if (!kir::runs_on_host(value, capabilities_)) return;
 
     const std::size_t index = value->is(Op::get) ? facts(value->inputs[0]).ready - 1 : known.ready++;
     known.ready = index + 1;
@@ -133,6 +131,7 @@ class Splitter {
   }
 
   const ir::Module& module_;
+  const kir::Capabilities& capabilities_;
   Values order_;
   std::vector<Facts> facts_;
   std::vector<Stage> stages_;
@@ -140,8 +139,9 @@ class Splitter {
 
 }  // namespace
 
-std::vector<Stage> split_into_stages(const ir::Module& module, bool is_body) {
-  return Splitter(module).run(is_body);
+std::vector<Stage> split_into_stages(const ir::Module& module, const kir::Capabilities& capabilities,
+                                     bool is_body) {
+  return Splitter(module, capabilities).run(is_body);
 }
 
 }  // namespace gk::runtime

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ir/module.h"
+#include "kir/lower.h"
 
 namespace gk::runtime {
 
@@ -25,6 +25,7 @@ inline bool is_known_to_host(ir::Value value) {
 
 /// As few stages as the module allows. Each of the module's outputs is the output of a stage, and so is new
 /// memory, except a lone bool: that is a loop's condition, which the host should not have to wait for.
-std::vector<Stage> split_into_stages(const ir::Module& module, bool is_body);
+std::vector<Stage> split_into_stages(const ir::Module& module, const kir::Capabilities& capabilities,
+                                     bool is_body);
 
 }  // namespace gk::runtime

@@ -7,7 +7,6 @@
 #include "targets/cpu/anchors/operand.h"
 #include "targets/cpu/loops/loops.h"
 #include "targets/cpu/onednn/steps.h"
-#include "targets/cpu/symbols.h"
 #include "targets/cpu/threads.h"
 #include "targets/cpu/tuning.h"
 

@@ -3,50 +3,14 @@
 #include <algorithm>
 
 namespace gk::gpu {
-namespace {
-
-void add_view(const kir::View& view, Dims& exprs) {
-  exprs.push_back(view.offset);
-  for (const Dims* part : {&view.dims, &view.strides}) exprs.insert(exprs.end(), part->begin(), part->end());
-}
-
-Dims expressions_of(const kir::Kernel& kernel) {
-  Dims exprs;
-  for (const kir::Axis& axis : kernel.axes) exprs.push_back(axis.extent);
-  for (const kir::Axis& axis : kernel.reduce_axes) exprs.push_back(axis.extent);
-  for (const kir::Node& node : kernel.nodes) exprs.insert(exprs.end(), {node.expr, node.limit});
-  for (const kir::Store& store : kernel.stores) exprs.push_back(store.offset);
-  if (const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor)) {
-    for (const kir::View* view : {&matmul->a, &matmul->b}) add_view(*view, exprs);
-  } else if (const auto* conv = std::get_if<kir::Conv>(&kernel.anchor)) {
-    for (const kir::View* view : {&conv->x, &conv->w}) add_view(*view, exprs);
-    for (const Dims* part : {&conv->out, &conv->before, &conv->after})
-      exprs.insert(exprs.end(), part->begin(), part->end());
-  } else if (const auto* attention = std::get_if<kir::Attention>(&kernel.anchor)) {
-    for (const kir::View* view : {&attention->q, &attention->k, &attention->v, &attention->out})
-      add_view(*view, exprs);
-    if (attention->bias) add_view(*attention->bias, exprs);
-  } else if (const auto* norm = std::get_if<kir::GroupNorm>(&kernel.anchor)) {
-    add_view(norm->x, exprs);
-  }
-  return exprs;
-}
-
-}  // namespace
-
 CompiledKernel::CompiledKernel(Program& program, Context& context, std::size_t position)
     : program_(program),
       plan_(context.plan()),
       position_(position),
       contest_(program, context, plan_.kernels[position], position < plan_.setup_count),
       reads_(kir::reads(plan_.kernels[position])),
-      writes_(kir::writes(plan_.kernels[position])) {
-  for (const Expr expr : expressions_of(plan_.kernels[position])) collect_variables(expr, symbols_);
-  for (const auto* buffers : {&reads_, &writes_}) {
-    for (const kir::BufferId id : *buffers) collect_variables(plan_.buffers[id].elements, symbols_);
-  }
-  std::erase_if(symbols_, [](Expr variable) { return variable.has_index(); });
-}
+      writes_(kir::writes(plan_.kernels[position])),
+      symbols_(kir::symbols_of(plan_, plan_.kernels[position])) {}
 
 std::optional<kir::BufferId> CompiledKernel::weights() const {
   std::optional<kir::BufferId> largest;

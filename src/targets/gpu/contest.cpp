@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "targets/gpu/loops/step.h"
+#include "targets/gpu/sweep/step.h"
 #include "targets/gpu/templates.h"
 
 namespace gk::gpu {
@@ -13,6 +14,7 @@ std::unique_ptr<Step> make_own_step(Context& context, const kir::Kernel& kernel,
   if (std::holds_alternative<kir::Loops>(kernel.anchor)) return loops::make_step(context, kernel, runs_once);
   if (std::holds_alternative<kir::Attention>(kernel.anchor)) return attention::make_step(context, kernel);
   if (std::holds_alternative<kir::GroupNorm>(kernel.anchor)) return norm::make_step(context, kernel);
+  if (std::holds_alternative<kir::Sweep>(kernel.anchor)) return sweep::make_step(context, kernel);
   return matmul::make_step(context, kernel);
 }
 
@@ -25,7 +27,7 @@ Contest::Contest(Program& program, Context& context, const kir::Kernel& kernel, 
       own_(make_own_step(context, kernel, runs_once)),
       library_(runs_once ? nullptr : program.platform.make_library_step(context, kernel)) {
   for (const kir::Axis& axis : kernel.axes) extents_.push_back(axis.extent);
-  if (const auto* attention = std::get_if<kir::Attention>(&kernel.anchor)) extents_ = attention->out.dims;
+  if (const kir::View* out = kir::direct_output(kernel)) extents_ = out->dims;
   if (tunes_) measures_ = {kir::operation_count(kernel), kir::bytes_moved(context.plan(), kernel)};
 }
 

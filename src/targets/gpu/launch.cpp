@@ -1,10 +1,16 @@
 #include "targets/gpu/launch.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>
 
 namespace gk::gpu {
+
+std::int64_t power_of_two(std::int64_t value, std::int64_t least, std::int64_t most) {
+  return static_cast<std::int64_t>(
+      std::bit_floor(static_cast<std::uint64_t>(std::clamp(value, least, most))));
+}
 
 void Launch::append_bytes(const void* data, std::size_t size, std::size_t alignment) {
   const std::size_t offset = (parameters.size() + alignment - 1) / alignment * alignment;

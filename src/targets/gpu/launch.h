@@ -16,6 +16,9 @@ namespace gk::gpu {
 inline std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 inline std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
 
+/// The largest power of two up to `value`, kept between two others.
+std::int64_t power_of_two(std::int64_t value, std::int64_t least, std::int64_t most);
+
 /// One kernel. `text` defines `Params` and `GK_DEVICE void run(const Params&)`. It is placed in a namespace
 /// of its own inside gk::gpu::device, after the prelude and an alias `Index` (see Launch::wide), and an entry
 /// point that takes Params as its only parameter, in constant memory, is added. Equal sources are compiled

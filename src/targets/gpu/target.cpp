@@ -4,6 +4,7 @@
 
 #include "targets/gpu/code.h"
 #include "targets/gpu/memory.h"
+#include "targets/gpu/sweep/step.h"
 #include "targets/gpu/templates.h"
 
 namespace gk::gpu {
@@ -29,6 +30,7 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
                 [platform = platform_](const ir::Instruction& instruction) {
                   return has_anchor(instruction, platform->architecture());
                 },
+            .has_sweep = sweep::has_kernel,
             .packs_weights = true,
             .gated_matmul = true,
             .joins_in_place = true,

@@ -1,6 +1,7 @@
 #include "targets/gpu/codegen/index_printer.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 #include "base/error.h"
@@ -54,6 +55,12 @@ std::vector<Term> terms_of(Expr expr) {
 std::string IndexPrinter::print(Expr expr) {
   if (!expr.has_index()) return size(expr);
   return expr.kind() == Expr::Kind::sum || expr.kind() == Expr::Kind::product ? polynomial(expr) : atom(expr);
+}
+
+std::string IndexPrinter::print_offset(Expr expr) {
+  const Expr start = parts_of(expr, Expr::Kind::sum).back();
+  if (!start.is_constant() || std::abs(start.value()) <= kLargestUnhoisted) return print(expr);
+  return format("({} + UIndex({}))", print(expr - start), arguments_.integer(start));
 }
 
 std::string IndexPrinter::print_signed(Expr expr) {

@@ -22,6 +22,8 @@ class IndexPrinter {
       : writer_(writer), arguments_(arguments), lanes_(lanes), hoists_(hoists) {}
 
   std::string print(Expr expr);
+  /// With its constant term as an argument, so that kernels on different slices of a tensor share a source.
+  std::string print_offset(Expr expr);
   /// As an Index, for comparisons. The value is made to fit.
   std::string print_signed(Expr expr);
 

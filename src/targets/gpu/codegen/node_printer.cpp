@@ -220,11 +220,11 @@ std::string NodePrinter::read(NodeId load) {
   if (const auto start = start_of_run(load)) {
     const std::string code =
         format("load_first<kWidth, {}, {}>({} + {}, {})", lanes_.alignment_of(*start), buffer.is_constant(),
-               pointer, indices_.print(*start), lanes_.ragged ? "count" : "kWidth");
+               pointer, indices_.print_offset(*start), lanes_.ragged ? "count" : "kWidth");
     return guarded(guards, code, raw_type(load));
   }
   const std::string element =
-      format("load_one<{}>({} + {})", buffer.is_constant(), pointer, indices_.print(exprs_[load]));
+      format("load_one<{}>({} + {})", buffer.is_constant(), pointer, indices_.print_offset(exprs_[load]));
   if (!varies(load)) return guarded(guards, element, stored_type(buffer.type));
   if (lanes_.ragged) guards.emplace_back("l < count");
   const std::string name = indices_.fresh_name("gathered");
@@ -247,8 +247,7 @@ std::string NodePrinter::merge(const kir::Store& store, const std::string& addre
   if (store.combine == Fn::add && (type == DType::f32 || type == DType::f64 || type == DType::i32)) {
     return format("atomic_add({}, {});", address, value(store.value));
   }
-  return format("merge_into({}, {}, [](auto a, auto b) {{ return fn::{}(a, b); }});", address,
-                value(store.value), *store.combine);
+  return format("merge_into({}, {}, {});", address, value(store.value), merge_of(*store.combine));
 }
 
 void NodePrinter::write(const kir::Store& store, bool in_lanes) {
@@ -264,9 +263,9 @@ void NodePrinter::write(const kir::Store& store, bool in_lanes) {
     const std::string vector = stored_vector(store);
     statement =
         format("{}<{}>({} + {}, {}{});", lanes_.ragged ? "store_first" : "store", lanes_.alignment_of(*start),
-               pointer, indices_.print(*start), vector, lanes_.ragged ? ", count" : "");
+               pointer, indices_.print_offset(*start), vector, lanes_.ragged ? ", count" : "");
   } else {
-    const std::string position = indices_.print(offset);
+    const std::string position = indices_.print_offset(offset);
     statement = store.combine ? merge(store, format("{} + {}", pointer, position))
                               : format("{}[{}] = narrow<{}>({});", pointer, position,
                                        stored_type(buffer.type), value(store.value));

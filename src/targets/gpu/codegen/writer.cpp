@@ -26,4 +26,12 @@ std::string_view value_type(DType type) {
 
 std::string_view stored_type(DType type) { return type == DType::boolean ? "u8" : value_type(type); }
 
+std::string identity_of(ir::Fn fn, DType type) {
+  if (fn == ir::Fn::min) return format("highest<{}>()", value_type(type));
+  if (fn == ir::Fn::max) return format("lowest<{}>()", value_type(type));
+  return format("{}({})", value_type(type), fn == ir::Fn::mul ? 1 : 0);
+}
+
+std::string merge_of(ir::Fn fn) { return format("[](auto a, auto b) {{ return fn::{}(a, b); }}", fn); }
+
 }  // namespace gk::gpu

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/format.h"
+#include "ir/op.h"
 
 namespace gk::gpu {
 
@@ -32,5 +33,9 @@ class Writer {
 std::string_view value_type(DType type);
 /// Likewise for its elements in memory, where bool and coded types are u8.
 std::string_view stored_type(DType type);
+
+/// For a reduction with add, mul, min or max: its result over nothing, and a lambda that merges two values.
+std::string identity_of(ir::Fn fn, DType type);
+std::string merge_of(ir::Fn fn);
 
 }  // namespace gk::gpu

@@ -8,7 +8,6 @@
 namespace gk::gpu::loops {
 namespace {
 
-using kir::Fn;
 using kir::NodeId;
 using Kind = kir::Node::Kind;
 using Team = Schedule::Team;
@@ -41,17 +40,6 @@ std::vector<NodeFacts> facts_of(const kir::Kernel& kernel) {
     all.push_back(facts);
   }
   return all;
-}
-
-std::string identity_of(const kir::Node& reduction) {
-  const std::string_view type = value_type(reduction.type);
-  if (reduction.fn == Fn::min) return format("highest<{}>()", type);
-  if (reduction.fn == Fn::max) return format("lowest<{}>()", type);
-  return format("{}({})", type, reduction.fn == Fn::mul ? 1 : 0);
-}
-
-std::string merge_of(const kir::Node& reduction) {
-  return format("[](auto a, auto b) {{ return fn::{}(a, b); }}", reduction.fn);
 }
 
 class KernelPrinter {
@@ -214,7 +202,7 @@ class KernelPrinter {
     for (const NodeId id : reductions) {
       const kir::Node& node = kernel_.nodes[id];
       body_.line("Vec<{}, {}> total{};", value_type(node.type), is_row() ? "1" : "kWidth", id);
-      body_.line("{}{} = {};", is_row() ? "" : "GK_LANES ", total_of(id), identity_of(node));
+      body_.line("{}{} = {};", is_row() ? "" : "GK_LANES ", total_of(id), identity_of(node.fn, node.type));
     }
     const auto slot = [&](std::size_t i) {
       return format("{} * u64(items) + item", reductions_printed_ + i);
@@ -223,7 +211,7 @@ class KernelPrinter {
       nodes_.block(format("if (params.passes.pass > {})", pass), [&] {
         for (std::size_t i = 0; i < reductions.size(); ++i) {
           body_.line("merge_partials(total{}, params.passes, {}, member, team, {});", reductions[i], slot(i),
-                     merge_of(kernel_.nodes[reductions[i]]));
+                     merge_of(kernel_.nodes[reductions[i]].fn));
         }
       });
       nodes_.block("else", [&] { accumulate(reductions); });
@@ -231,9 +219,9 @@ class KernelPrinter {
       accumulate(reductions);
     }
     for (const NodeId id : reductions) {
-      if (is_row()) body_.line("reduce_row(total{}, team, {});", id, merge_of(kernel_.nodes[id]));
+      if (is_row()) body_.line("reduce_row(total{}, team, {});", id, merge_of(kernel_.nodes[id].fn));
       if (schedule_.team == Team::column)
-        body_.line("reduce_column(total{}, {});", id, merge_of(kernel_.nodes[id]));
+        body_.line("reduce_column(total{}, {});", id, merge_of(kernel_.nodes[id].fn));
       nodes_.set_value(id, total_of(id));
     }
     if (schedule_.can_split()) {

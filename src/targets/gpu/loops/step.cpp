@@ -1,7 +1,6 @@
 #include "targets/gpu/loops/step.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "targets/gpu/loops/params.cuh"
 #include "targets/gpu/loops/printer.h"
@@ -12,12 +11,6 @@ namespace {
 using Team = Schedule::Team;
 
 constexpr std::int64_t kValueBytes = 8;  ///< Room for a total of any type.
-
-/// The largest power of two up to `value`, kept between two others.
-std::int64_t power_of_two(std::int64_t value, std::int64_t least, std::int64_t most) {
-  return static_cast<std::int64_t>(
-      std::bit_floor(static_cast<std::uint64_t>(std::clamp(value, least, most))));
-}
 
 struct Shape {
   std::int64_t items = 0;
