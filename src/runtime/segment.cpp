@@ -172,6 +172,29 @@ bool Segment::place_presents(const std::vector<DeviceTensor>& inputs, std::vecto
   return in_place;
 }
 
+/// While the device is busy with one token, moves the recording on by the step that the sizes last took. A
+/// wrong guess costs nothing but the move that the next run would have made anyway.
+void Segment::prepare_next_token(Key key, const Bindings& sizes) {
+  const Bindings last = std::exchange(last_token_, sizes);
+  Bindings next;
+  for (const auto& [symbol, value] : sizes.values()) {
+    const std::int64_t step = value - last.find(symbol).value_or(value);
+    if (step < 0 || step > symbol.range().high - value) return;
+    next.set(symbol, value + step);
+  }
+  const auto fits = [&](const kir::Cache& cache) {
+    return next(cache.present_room) == sizes(cache.present_room) &&
+           next(graph_.outputs()[cache.output].value->dim(cache.axis)) <= sizes(cache.present_room);
+  };
+  if (next.values() == sizes.values() || !std::all_of(caches_.begin(), caches_.end(), fits)) return;
+  key.sizes = next(symbols_);
+  try {
+    find_replay(std::move(key), next, true);
+  } catch (const Error&) {
+    last_token_ = {};  // The guess may be past what the model allows. If not, the real run will say why.
+  }
+}
+
 std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode) {
   std::vector<DeviceTensor> results;
   for (const ir::Output& output : graph_.outputs())
@@ -188,9 +211,10 @@ std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Binding
     key.addresses.push_back(result.memory.get());
   }
 
-  Replay& replay = find_replay(std::move(key), sizes, grows_in_place);
+  Replay& replay = find_replay(key, sizes, grows_in_place);
   if (mode.times == nullptr) {
     replay.run();
+    if (grows_in_place && !device_->is_host()) prepare_next_token(std::move(key), sizes);
     return results;
   }
   std::size_t index = plan_.setup_count;

@@ -50,6 +50,7 @@ class Segment {
   bool place_presents(const std::vector<DeviceTensor>& inputs, std::vector<DeviceTensor>& results,
                       Bindings& sizes, bool grow);
   Replay& find_replay(Key key, const Bindings& sizes, bool grows_in_place);
+  void prepare_next_token(Key key, const Bindings& sizes);
   Frame make_frame(const Key& key, const Bindings& sizes);
   ArenaLayout lay_out_arena(const Bindings& sizes);
 
@@ -65,6 +66,7 @@ class Segment {
   Memory arena_;
   std::size_t arena_bytes_ = 0;
   std::vector<Recycler> outputs_;
+  Bindings last_token_;  ///< The sizes of the last run that grew its caches in place.
   std::unique_ptr<Code> code_;
   std::list<Recording> recordings_;  ///< The most recently used first.
 };

@@ -1,0 +1,61 @@
+// Tensors that kernels write where they are needed, with no copy.
+#include "gpu_suite/suite.h"
+#include "ops/builder.h"
+#include "ref/interpreter.h"
+
+namespace gk::gpu_suite {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+constexpr DType kHalf = DType::f16;
+
+GK_GPU_SUITE(InPlace);
+
+TEST_P(InPlace, ACacheGrowsTokenByToken) {
+  ir::Module module;
+  ops::Builder b(module);
+  Value x = b.param("x", {kHalf, {1, 2, Expr::symbol("new"), 64}});
+  const ir::Type past{kHalf, {1, 2, Expr::symbol("past"), 64}};
+  Value keys = b.concat({b.param("keys", past), b.map(ir::Fn::abs, {x})}, 2);
+  Value values = b.concat({b.param("values", past), b.map(ir::Fn::neg, {x})}, 2);
+  module.add_output("y", b.make(Op::attention, {x, keys, values}, {{"scale", 0.125}, {"causal", true}}));
+  module.add_output("keys", keys);
+  module.add_output("values", values);
+  runtime::Executable program(std::move(module), target());
+  if (!runs()) return;
+
+  runtime::Device& device = target()->device();
+  Inputs wanted{{}, Tensor(kHalf, {1, 2, 0, 64}), Tensor(kHalf, {1, 2, 0, 64})};
+  std::vector<runtime::DeviceTensor> got = program.place(wanted);
+  int moves = 0;
+  // The steps change in length, so that guesses of the next one fail, and they outgrow the first buffer.
+  for (const std::int64_t tokens : {119, 1, 1, 1, 2, 1, 1, 1, 1, 1, 1, 1}) {
+    wanted[0] = random_tensor(kHalf, {1, 2, tokens, 64}, wanted[1].shape()[2]);
+    got[0] = runtime::to_device(device, wanted[0]);
+    const std::byte* before = got[1].memory.get();
+    got = program.run(got);
+    wanted = ref::run(program.module(), wanted);
+    moves += static_cast<int>(got[1].memory.get() != before);
+    for (std::size_t i = 0; i < got.size(); ++i) ASSERT_TRUE(is_close(to_host(device, got[i]), wanted[i]));
+  }
+  EXPECT_EQ(moves, 1);
+}
+
+TEST_P(InPlace, ProductsWriteIntoAConcatAndReadPartOfIt) {
+  ir::Module module;
+  ops::Builder b(module);
+  const Expr batch = Expr::symbol("batch");
+  unsigned seed = 0;
+  const auto dense = [&](Value x) { return b.matmul(x, b.constant(random_tensor(kHalf, {32, 32}, ++seed))); };
+  Value image = dense(b.param("image", {kHalf, {batch, 70, 32}}));
+  Value text = dense(b.param("text", {kHalf, {batch, Expr::symbol("length"), 32}}));
+  Value both = dense(b.concat({image, text}, 1));
+  module.add_output("y", dense(b.slice(both, 1, 0, 70)));
+  check(module, {{{2, 70, 32}, {2, 5, 32}}, {{1, 70, 32}, {1, 0, 32}}}, 1e-2);
+  EXPECT_EQ(report_.kernels, 4);
+}
+
+}  // namespace
+}  // namespace gk::gpu_suite
