@@ -84,9 +84,13 @@ struct Packed {
   using Unit = typename Word<sizeof(T) * kPerWord>::Type;
   Vec<Unit, N / kPerWord> words;
   GK_DEVICE T operator[](int lane) const {
-    // By a shift: through a cast, the compiler would take the words apart all the same.
-    using Bits = typename Word<sizeof(T)>::Type;
-    return bit_cast<T>(static_cast<Bits>(words[lane / kPerWord] >> lane % kPerWord * 8 * sizeof(T)));
+    if constexpr (kPerWord == 1) {
+      return bit_cast<T>(words[lane]);
+    } else {
+      // By a shift: through a cast, the compiler would take the words apart all the same.
+      using Bits = typename Word<sizeof(T)>::Type;
+      return bit_cast<T>(static_cast<Bits>(words[lane / kPerWord] >> lane % kPerWord * 8 * sizeof(T)));
+    }
   }
 };
 
