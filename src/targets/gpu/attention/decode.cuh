@@ -19,9 +19,9 @@ class DecodeAttention {
 
   static GK_DEVICE void run(const DecodeArgs& args) {
     const Problem& problem = args.problem;
-    const Place place = place_of_block(args);
-    prefetch(args, place);
     release_dependents();
+    const Place place = place_of_block(args);
+    prefetch(problem, place);
     wait_for_inputs();
 
     auto* teams = reinterpret_cast<Partial(*)[kRows]>(shared_memory());
@@ -102,19 +102,20 @@ class DecodeAttention {
   }
 
   /// All but the newest keys are old, so they can be on their way while the kernel before this one ends.
-  static GK_DEVICE void prefetch(const DecodeArgs& args, const Place& place) {
-    const Problem& problem = args.problem;
-    const int thread = static_cast<int>(threadIdx.x);
-    const int keys = lesser(place.end_key - place.first_key, 3 * kTeams * kDepth);
-    if constexpr (!kSame<Bias, NoBias>) {
-      const Row row = row_at(args, place, 0);
-      prefetch_rows(row_of<Bias>(problem.bias, place.batch, row.head, row.query) + place.first_key, 0, 1,
-                    keys, thread, kThreads);
+  static GK_DEVICE void prefetch(const Problem& problem, const Place& place) {
+    constexpr int kLine = 128 / sizeof(T);
+    constexpr int kLines = (kColumns + kLine - 1) / kLine;
+    const int keys = lesser(place.end_key - place.first_key, 2 * kTeams * kDepth);
+    for (int i = static_cast<int>(threadIdx.x); i < keys * kLines; i += kThreads) {
+      const int key = place.first_key + i / kLines;
+      const int column = i % kLines * kLine;
+      if (column < problem.key_width) {
+        prefetch_to_l2(row_of<T>(problem.k, place.batch, place.key_head, key) + column);
+      }
+      if (column < problem.value_width) {
+        prefetch_to_l2(row_of<T>(problem.v, place.batch, place.key_head, key) + column);
+      }
     }
-    prefetch_rows(row_of<T>(problem.k, place.batch, place.key_head, place.first_key), problem.k.row, keys,
-                  problem.key_width, thread, kThreads);
-    prefetch_rows(row_of<T>(problem.v, place.batch, place.key_head, place.first_key), problem.v.row, keys,
-                  problem.value_width, thread, kThreads);
   }
 
   using Piece = Packed<T, 8>;

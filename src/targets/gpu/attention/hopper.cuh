@@ -36,9 +36,6 @@ class HopperAttention {
 
     if (warp >= kWarps) {
       if constexpr (kGroups > 1) shrink_registers<kGroups == 2 ? 40 : 32>();
-      if constexpr (kBias == BiasKind::full) {
-        if (warp > kWarps) prefetch_bias(args);
-      }
       wait_for_inputs();
       if (warp == kWarps && elect_lane()) load_operands(args, shared);
       if constexpr (kBias == BiasKind::per_key) {
@@ -147,18 +144,6 @@ class HopperAttention {
 
   static GK_DEVICE const Bias* bias_of(const Problem& problem, const Pass& pass) {
     return row_of<Bias>(problem.bias, pass.batch, pass.head, 0);
-  }
-
-  /// A mask is made once for all layers, so it has left the cache. Where there is too little work to hide
-  /// that, three spare warps ask for the start of it.
-  static GK_DEVICE void prefetch_bias(const HopperArgs& args) {
-    const Problem& problem = args.problem;
-    if (args.schedule.count > gridDim.x) return;
-    for_each_pass(args, [&](const Pass& pass) {
-      prefetch_rows(row_of<Bias>(problem.bias, pass.batch, pass.head, pass.first_query), problem.bias.row,
-                    lesser(pass.groups * kTileQueries, problem.queries - pass.first_query),
-                    lesser(problem.keys, 512), static_cast<int>(threadIdx.x) - 32 * (kWarps + 1), 96);
-    });
   }
 
   static GK_DEVICE void load_key_bias(const HopperArgs& args, Shared& shared) {

@@ -26,18 +26,6 @@ GK_DEVICE Quotient split(int index, const Divisor& divisor) {
   return {whole, index - whole * static_cast<int>(divisor.value)};
 }
 
-/// Asks for `count` elements of each of `rows` rows to be brought into the L2 cache. That is safe whoever may
-/// still be writing them. The caller is `thread` of `threads`, which is a multiple of 8.
-template <class T>
-GK_DEVICE void prefetch_rows(const T* first, i64 stride, int rows, int count, int thread, int threads) {
-  constexpr int kSector = 32 / sizeof(T);
-#pragma unroll 1
-  for (int row = thread / 8; row < rows; row += threads / 8) {
-#pragma unroll 1
-    for (int i = thread % 8 * kSector; i < count; i += 8 * kSector) prefetch_to_l2(first + row * stride + i);
-  }
-}
-
 /// One past the last key that `query` sees.
 GK_DEVICE int visible_keys(const Problem& problem, int query) {
   if (!problem.causal) return problem.keys;
