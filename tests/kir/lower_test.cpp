@@ -37,7 +37,11 @@ class LowerTest : public testing::Test {
   /// The names of the kernels of a run.
   std::vector<std::string> fuse(Value result) {
     module.add_output("y", result);
-    plan = lower(module, {[](const ir::Instruction&) { return true; }, true, true, true, 16});
+    plan = lower(module, {.has_anchor = [](const ir::Instruction&) { return true; },
+                          .packs_weights = true,
+                          .gated_matmul = true,
+                          .joins_in_place = true,
+                          .operand_alignment = 16});
     std::vector<std::string> names;
     for (std::size_t i = plan.setup_count; i < plan.kernels.size(); ++i)
       names.push_back(plan.kernels[i].name);
