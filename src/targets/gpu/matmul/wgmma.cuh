@@ -95,12 +95,11 @@ class WgmmaKernel {
     }
   };
 
+  /// A thread has 240, 168 or 96 registers, by the block's size, and needs about 32 for itself.
+  static constexpr int kDataRegisters = kTradesRegisters ? 208 : kSumRegisters > 32 ? 136 : 64;
+  static constexpr int kSpareRegisters = kDataRegisters - kSumRegisters;
   /// The epilogue's loads for kAhead groups are made at once, the first during the main loop: as many as fit
-  /// in the registers that the sums leave. A sliding window would gain nothing, as a wait is for all loads.
-  static constexpr int kSpareRegisters = (kTradesRegisters     ? 208
-                                          : kSumRegisters > 32 ? 136
-                                                               : 64) -
-                                         kSumRegisters;
+  /// in the spare registers. A sliding window would gain nothing, as a wait is for all loads.
   static constexpr int kFitting = kSpareRegisters * 4 / (kThreadRows * sizeof(typename Epilogue::Loaded));
   static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < kGroups ? kFitting : kGroups;
 
