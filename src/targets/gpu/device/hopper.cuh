@@ -114,19 +114,22 @@ GK_DEVICE void prefetch_tensor_map(const TensorMap& map) {
                  : "memory");                                                                         \
   }
 
-GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[4],
-                        u16 peers = 0){GK_COPY("4d.shared::cluster.global", "{%4, %5, %6, %7}", "",
-                                               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]))}
+GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[4], u16 peers = 0) {
+  GK_COPY("4d.shared::cluster.global", "{%4, %5, %6, %7}", "", "r"(at[0]), "r"(at[1]), "r"(at[2]),
+          "r"(at[3]));
+}
 
-GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[5],
-                        u16 peers = 0){GK_COPY("5d.shared::cluster.global", "{%4, %5, %6, %7, %8}", "",
-                                               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]))}
+GK_DEVICE void copy_box(u32 to, const TensorMap& map, u32 barrier, const int (&at)[5], u16 peers = 0) {
+  GK_COPY("5d.shared::cluster.global", "{%4, %5, %6, %7, %8}", "", "r"(at[0]), "r"(at[1]), "r"(at[2]),
+          "r"(at[3]), "r"(at[4]));
+}
 
 /// From an im2col map: the pixels at (dx, dy) in successive windows, the first with its corner `at`.
 GK_DEVICE void copy_pixels(u32 to, const TensorMap& map, u32 barrier, const int (&at)[4], u16 dx, u16 dy,
-                           u16 peers = 0){GK_COPY("4d.shared::cluster.global.im2col", "{%4, %5, %6, %7}",
-                                                  ", {%8, %9}", "r"(at[0]), "r"(at[1]), "r"(at[2]),
-                                                  "r"(at[3]), "h"(dx), "h"(dy))}
+                           u16 peers = 0) {
+  GK_COPY("4d.shared::cluster.global.im2col", "{%4, %5, %6, %7}", ", {%8, %9}", "r"(at[0]), "r"(at[1]),
+          "r"(at[2]), "r"(at[3]), "h"(dx), "h"(dy));
+}
 #undef GK_COPY
 
 /// Starts bringing a multiple of 16 bytes into the L2 cache.
