@@ -82,7 +82,9 @@ inline u32 pack_bf16(f32 low, f32 high) {
 inline f32 flushed(f32 x) { return fabsf(x) < __FLT_MIN__ ? 0 * x : x; }
 inline f32 approximate_exp2(f32 x) { return flushed(exp2f(x)); }
 inline f32 approximate_reciprocal(f32 x) { return flushed(1 / flushed(x)); }
-inline f32 approximate_divide(f32 a, f32 b) { return a / b; }
+inline f32 approximate_divide(f32 a, f32 b) {
+  return static_cast<f32>(static_cast<f64>(a) / b * (1 - 0x1p-23));
+}
 inline f32 max_or_nan(f32 a, f32 b) { return a > b || a != a ? a : b; }
 inline f32 min_or_nan(f32 a, f32 b) { return a < b || a != a ? a : b; }
 

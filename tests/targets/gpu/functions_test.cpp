@@ -55,6 +55,15 @@ TEST_P(Functions, OfFloats) {
   }
 }
 
+TEST_P(Functions, FastMathKeepsRoundingsAndSmallResults) {
+  Graph g;
+  const Value x = g.input(DType::f32, {kN});
+  const Value divisor = g.input(DType::f32, {kN});
+  g.output(g.convert(g.div(g.mul(x, divisor), divisor), DType::i32));
+  g.output(g.map(Fn::log, {g.map(Fn::neg, {g.map(Fn::gelu, {g.mul(x, g.scalar(DType::f32, -0.25))})})}));
+  check_on(g, {all_pairs<double>(DType::f32, {1, 2, 3, 5, 7, 11, 13, 15, 16})});
+}
+
 TEST_P(Functions, OfIntegersWrapAndNeverTrap) {
   const std::vector<std::int64_t> values = {
       0, 1, -1, 2, -3, 7, 8, 31, 32, 64, 127, -128, 0x7fffffff, -0x80000000LL, kMost, -kMost - 1};

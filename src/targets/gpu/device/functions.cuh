@@ -197,7 +197,14 @@ GK_DEVICE T div(T a, T b) {
   if (b == 0) return 0;
   return kIsSigned<T> && b == static_cast<T>(-1) ? neg(a) : static_cast<T>(a / b);
 }
-GK_DEVICE f32 div(f32 a, f32 b) { return kFastMath ? approximate_divide(a, b) : a / b; }
+GK_DEVICE f32 div(f32 a, f32 b) {
+  if (!kFastMath) return a / b;
+  // A last place that is off could flip a later rounding to an integer. One correction mends it, with no
+  // branch.
+  const f32 quotient = approximate_divide(a, b);
+  const f32 correction = ::fmaf(-b, quotient, a) * approximate_reciprocal(b);
+  return correction != 0 && ::fabsf(correction) < infinity() ? quotient + correction : quotient;
+}
 GK_DEVICE f64 div(f64 a, f64 b) { return a / b; }
 
 template <class T>
@@ -248,13 +255,11 @@ GK_DEVICE T gelu_tanh(T x) {
 template <class T>
 GK_DEVICE T gelu(T x) {
   if constexpr (kFastMath && kSame<T, f32>) {
-    // A minimax fit of the normal tail's logarithm: the result is within 7e-7 everywhere.
-    const f32 t = ::fminf(::fabsf(x), 16);
-    const f32 tail = approximate_exp2(
-        ((((-5.0288571e-4F * t + 7.30075699e-3F) * t - 5.23881957e-2F) * t - 0.459368103F) * t -
-         1.15107018F) *
-            t -
-        1);
+    // A minimax fit of the normal tail's logarithm. The result is within 4e-7, and a small one within 1e-5 of
+    // itself plus 1e-9.
+    const f32 t = ::fminf(::fabsf(x), 12);
+    const f32 high = ((3.31276267e-5F * t - 7.60033266e-4F) * t + 8.01262177e-3F) * t - 5.32416116e-2F;
+    const f32 tail = approximate_exp2(((high * t - 0.45894443F) * t - 1.15113484F) * t - 1);
     return ::fmaf(-t, tail, relu(x));
   } else {
     return x * static_cast<T>(0.5) * erfc(x * static_cast<T>(-0.7071067811865476));

@@ -61,6 +61,7 @@ class KernelPrinter {
     body_.add("release_dependents();");
     print_item();
     hold_loads(true);
+    load_item_constants();
     body_.add("wait_for_inputs();");
     hold_loads(false);
     const auto passes = reduction_passes(kernel_);
@@ -159,6 +160,21 @@ class KernelPrinter {
     return std::min<std::int64_t>(schedule_.chunk_axes.back().extent.constant().value_or(1), 8);
   }
 
+  /// The first few, which then come while the kernel before is still running.
+  void load_item_constants() {
+    int left = 4;
+    for (NodeId id = 0; id < kernel_.nodes.size() && left > 0; ++id) {
+      if (!is_constant_load(id) || facts_[id].per_element) continue;
+      nodes_.supply(id, indices_.declare(nodes_.raw_type(id), nodes_.read(id), false));
+      --left;
+    }
+  }
+
+  bool is_constant_load(NodeId id) const {
+    const kir::Node& node = kernel_.nodes[id];
+    return node.kind == Kind::load && plan_.buffers[node.buffer].is_constant() && facts_[id].stands_alone;
+  }
+
   /// Reads the row into registers. Constants come while the kernel before is still running.
   void hold_loads(bool constants) {
     if (schedule_.holding_team == 0) return;
@@ -166,7 +182,7 @@ class KernelPrinter {
     for (NodeId id = 0; id < kernel_.nodes.size(); ++id) {
       const kir::Node& node = kernel_.nodes[id];
       if (node.kind != Kind::load || !facts_[id].per_element || facts_[id].passes_before > 0) continue;
-      const bool is_constant = plan_.buffers[node.buffer].is_constant() && facts_[id].stands_alone;
+      const bool is_constant = is_constant_load(id);
       if (is_constant != constants || (is_constant && schedule_.held_chunks > 4)) continue;
       loads.push_back(id);
       body_.line("{} held{}[{}];", nodes_.raw_type(id), id, schedule_.held_chunks);
