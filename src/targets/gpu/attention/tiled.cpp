@@ -42,6 +42,10 @@ class TiledStep final : public Step {
       context.note(
           format("attention of width {} reads single elements, as its rows are not aligned to 16 bytes",
                  key_width(attention_)));
+    } else if (context.architecture().has_wgmma && uses_mma_) {
+      context.note(
+          "attention with keys wider than 512, a reversed operand or a scale that is not positive runs on "
+          "the slower, portable kernel");
     }
   }
 
