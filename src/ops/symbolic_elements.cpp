@@ -52,10 +52,11 @@ bool is_moderate(const Ratio& x) {
 /// A float with few enough bits that its products with sizes are exact.
 Element exact_ratio(double value) {
   constexpr double largest_integer = 1 << 24;
+  constexpr double largest_top = 64;
   constexpr std::int64_t finest = 256;
   for (std::int64_t bottom = 1; bottom <= finest; bottom *= 2) {
     const double top = value * static_cast<double>(bottom);
-    if (top == std::floor(top) && std::abs(top) <= (bottom == 1 ? largest_integer : 4.0 * finest)) {
+    if (top == std::floor(top) && std::abs(top) <= (bottom == 1 ? largest_integer : largest_top)) {
       return Ratio{static_cast<std::int64_t>(top), bottom};
     }
   }
