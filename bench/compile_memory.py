@@ -12,14 +12,14 @@ import tempfile
 from pathlib import Path
 
 import ours
-from prepare import prepare
+from prepare import prepare_blank
 
 LIMIT_MIB = 2048
 
 
 def peak_mib(driver: Path, workload: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        prepare(workload, Path(folder), blank=True)
+        prepare_blank(workload, Path(folder))
         line = [driver, "compile", folder, "--gpu", "--arch", "sm_90a", "--fp16"]
         process = subprocess.Popen(line, env=ours.with_caches_in(Path(folder)), stdout=subprocess.DEVNULL)
         _, process.returncode, usage = os.wait4(process.pid, 0)

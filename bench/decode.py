@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from prepare import prepare
+from prepare import prepare_blank
 
 import graphkiln
 
@@ -51,7 +51,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         if not arguments.model:
-            prepare("llama2-7b-decode", Path(folder), blank=True)
+            prepare_blank("llama2-7b-decode", Path(folder))
         # The sizes of one decoding step are those to tune for.
         one = graphkiln.shape.dynamic_dimension(1, 1)
         program = graphkiln.parse_onnx(

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from prepare import prepare
+from prepare import prepare_blank
 
 import graphkiln
 
@@ -28,7 +28,7 @@ def milliseconds(program: graphkiln.program, inputs: dict[str, object]) -> float
 
 
 def compile_bert(folder: Path, on_gpu: bool) -> graphkiln.program:
-    prepare("bert-base-b1", folder, blank=True)
+    prepare_blank("bert-base-b1", folder)
     program = graphkiln.parse_onnx(folder / "model.onnx")
     if on_gpu:
         graphkiln.quantize_fp16(program)

@@ -63,6 +63,22 @@ def whisper_small_encoder() -> Workload:
     return model, {"input_features": torch.randn(1, 80, 3000)}
 
 
+def llama2_7b_inputs(length: int, past: int) -> dict[str, Tensor]:
+    from transformers import LlamaConfig
+
+    config = LlamaConfig()
+    inputs = {
+        "input_ids": torch.randint(3, config.vocab_size, (1, length)),
+        "attention_mask": torch.ones(1, past + length, dtype=torch.int64),
+        "position_ids": torch.arange(past, past + length)[None],
+    }
+    for layer in range(config.num_hidden_layers):
+        for part in ("key", "value"):
+            shape = (1, config.num_key_value_heads, past, config.head_dim)
+            inputs[f"past_key_values.{layer}.{part}"] = torch.randn(shape)
+    return inputs
+
+
 def llama2_7b(length: int, past: int) -> Workload:
     """As people export it: the cache comes in as past_key_values.* and goes out, longer, as present.*."""
     from transformers import DynamicCache, LlamaConfig, LlamaForCausalLM
@@ -77,15 +93,7 @@ def llama2_7b(length: int, past: int) -> Workload:
         logits = m(ids, mask, positions, past_key_values=cache, use_cache=True).logits
         return logits, *(t for layer in cache.layers for t in (layer.keys, layer.values))
 
-    inputs = {
-        "input_ids": torch.randint(3, config.vocab_size, (1, length)),
-        "attention_mask": torch.ones(1, past + length, dtype=torch.int64),
-        "position_ids": torch.arange(past, past + length)[None],
-    }
-    for layer in range(config.num_hidden_layers):
-        for part in ("key", "value"):
-            shape = (1, config.num_key_value_heads, past, config.head_dim)
-            inputs[f"past_key_values.{layer}.{part}"] = torch.randn(shape)
+    inputs = llama2_7b_inputs(length, past)
     return Call(LlamaForCausalLM(config), call), inputs
 
 
@@ -156,6 +164,7 @@ def sd_vae_decoder() -> Workload:
     return Call(net, lambda m, z: m.decoder(m.post_quant_conv(z))), {"latent": torch.randn(1, 4, 64, 64)}
 
 
+LLAMA_SIZES = {"llama2-7b-prefill": (256, 0), "llama2-7b-decode": (1, 255)}  # length and past
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "resnet50-b1": partial(resnet50, 1),
     "resnet50-b64": partial(resnet50, 64),
@@ -163,8 +172,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "bert-base-b1": partial(bert_base, 1, 128),
     "bert-base-b32": partial(bert_base, 32, 384),
     "whisper-small-encoder": whisper_small_encoder,
-    "llama2-7b-prefill": partial(llama2_7b, 256, 0),
-    "llama2-7b-decode": partial(llama2_7b, 1, 255),
+    "llama2-7b-prefill": partial(llama2_7b, *LLAMA_SIZES["llama2-7b-prefill"]),
+    "llama2-7b-decode": partial(llama2_7b, *LLAMA_SIZES["llama2-7b-decode"]),
     "sd15-unet": partial(unet, 768),
     "sd21-unet": partial(unet, 1024, attention_head_dim=(5, 10, 20, 20), use_linear_projection=True),
     "sdxl-unet": sdxl_unet,

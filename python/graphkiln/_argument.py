@@ -21,11 +21,13 @@ class argument:
     `numpy.asarray(argument)` shares it too, on the host; from the GPU it fetches a copy.
     """
 
+    _read_only = False
+
     def __init__(self, data: object) -> None:
         from . import _numpy
 
         array, self._shape = _numpy.to_dense(data)
-        self._owner: object = array
+        self._borrowed = array
         self._read_only = not array.flags.writeable
         native_shape = shape_to_native(self._shape)
         self._handle = Handle(
@@ -33,13 +35,14 @@ class argument:
         )
 
     @classmethod
-    def _made_by(cls, function: str, *arguments: object, owner: object = None) -> argument:
-        """Wraps what a C function makes. `owner` is whatever its buffer may be borrowed from."""
+    def _holding(cls, handle: Handle) -> argument:
         self = cls.__new__(cls)
-        self._handle = Handle("argument", function, *arguments)
-        self._owner = owner
-        self._read_only = isinstance(owner, argument) and owner._read_only
+        self._handle = handle
         return self
+
+    @classmethod
+    def _made_by(cls, function: str, *arguments: object) -> argument:
+        return cls._holding(Handle("argument", function, *arguments))
 
     @functools.cached_property
     def _shape(self) -> shape:
@@ -79,10 +82,6 @@ class argument:
         return f"argument({self._shape}{', on the gpu' if self.on_device() else ''})"
 
 
-def as_argument(data: object) -> argument:
-    return data if isinstance(data, argument) else argument(data)
-
-
 def arguments_from_native(handles: Handle) -> list[argument]:
     return [argument._made_by("argument_share", handle) for handle in handles]
 
@@ -118,12 +117,14 @@ def allocate_gpu(s: shape) -> argument:
 
 
 def to_gpu(arg: object) -> argument:
-    source = as_argument(arg)
+    source = arg if isinstance(arg, argument) else argument(arg)
     return argument._made_by("to_gpu", source._handle)
 
 
 def from_gpu(arg: argument) -> argument:
-    return argument._made_by("from_gpu", arg._handle, owner=None if arg.on_device() else arg)
+    if hasattr(arg, "_borrowed"):
+        return arg
+    return argument._made_by("from_gpu", arg._handle)
 
 
 def gpu_sync() -> None:

@@ -62,11 +62,24 @@ def borrow(name: str, *arguments: object) -> c_void_p:
 class Handle:
     """Owns the graphkiln_KIND_t that the function `name` makes."""
 
+    __slots__ = ("_as_parameter_", "_destroy", "kind")
+
     def __init__(self, kind: str, name: str, *arguments: object) -> None:
         self.kind = kind
         self._as_parameter_ = c_void_p()
         self._destroy = _function(kind + "_destroy")
         call(name, byref(self._as_parameter_), *arguments)
+
+    @classmethod
+    def adopt(cls, kind: str, addresses: Iterable[int | None]) -> list[Handle]:
+        """Takes over handles that a function has already made."""
+        destroy = _function(kind + "_destroy")
+        handles = []
+        for address in addresses:
+            handle = cls.__new__(cls)
+            handle.kind, handle._as_parameter_, handle._destroy = kind, c_void_p(address), destroy
+            handles.append(handle)
+        return handles
 
     def __del__(self) -> None:
         if self._as_parameter_:
@@ -118,6 +131,14 @@ def size_array(values: Iterable[int]) -> tuple[object, c_size_t]:
     return (c_size_t * len(sizes))(*sizes), c_size_t(len(sizes))
 
 
+@functools.lru_cache(64)
+def name_array(names: tuple[str, ...]) -> object:
+    """Kept, since each run of a program passes the same."""
+    return (c_char_p * len(names))(*map(encode, names))
+
+
 def handle_array(handles: list[Handle]) -> tuple[object, c_size_t]:
     """A pointer and a count. The caller keeps the handles alive."""
-    return (c_void_p * len(handles))(*(handle._as_parameter_ for handle in handles)), c_size_t(len(handles))
+    array = (c_void_p * len(handles))()
+    array[:] = [handle._as_parameter_.value for handle in handles]
+    return array, c_size_t(len(handles))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import warnings
 from collections.abc import Iterable, Mapping
-from ctypes import c_bool, c_char_p, c_size_t
+from ctypes import c_bool, c_char_p, c_size_t, c_void_p
 from dataclasses import dataclass
 
 from . import _native
-from ._argument import argument, arguments_from_native, as_argument
+from ._argument import argument, arguments_from_native
 from ._errors import CompileWarning, InvalidInputError, UnsupportedError
 from ._native import Handle
 from ._shape import TYPES_BY_NAME, shape, shape_from_native
@@ -50,24 +51,28 @@ class CompileReport:
     """For "import", "passes", "kernels", "device_open" and "weight_load"."""
 
 
+def _to_arguments(values: Mapping[str, object]) -> list[argument]:
+    if not isinstance(values, Mapping):
+        raise InvalidInputError(
+            f"expected a dict from input names to arrays, but got a {type(values).__name__}"
+        )
+    arguments = []
+    for name, value in values.items():
+        try:
+            arguments.append(value if isinstance(value, argument) else argument(value))
+        except InvalidInputError as error:
+            raise InvalidInputError(f"input {name!r}: {error}") from None
+    return arguments
+
+
 class _Parameters:
     """Named arguments, kept alive beside the handle that borrows their memory."""
 
     def __init__(self, values: Mapping[str, object]) -> None:
-        if not isinstance(values, Mapping):
-            raise InvalidInputError(
-                f"expected a dict from input names to arrays, but got a {type(values).__name__}"
-            )
         self.handle = _native.new("program_parameters")
-        self.arguments: list[argument] = []
-        for name, value in values.items():
-            try:
-                self.arguments.append(as_argument(value))
-            except InvalidInputError as error:
-                raise InvalidInputError(f"input {name!r}: {error}") from None
-            _native.call(
-                "program_parameters_add", self.handle, _native.encode(name), self.arguments[-1]._handle
-            )
+        self.arguments = _to_arguments(values)
+        for name, value in zip(values, self.arguments, strict=True):
+            _native.call("program_parameters_add", self.handle, _native.encode(name), value._handle)
 
 
 class program:
@@ -76,7 +81,14 @@ class program:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._is_fp16 = False
-        self._watches_overflow = False
+        self._watched_outputs = 0
+
+    @functools.cached_property
+    def _output_count(self) -> int:
+        return (
+            _native.ask(c_size_t, "shapes_size", Handle("shapes", "program_get_output_shapes", self._handle))
+            or 0
+        )
 
     def compile(
         self, t: target, offload_copy: bool = True, fast_math: bool = True, exhaustive_tune: bool = False
@@ -92,7 +104,9 @@ class program:
         _native.call("compile_options_set_fast_math", options, c_bool(fast_math))
         _native.call("compile_options_set_exhaustive_tune_flag", options, c_bool(exhaustive_tune))
         _native.call("program_compile", self._handle, t._handle, options)
-        self._watches_overflow = self._is_fp16 and (offload_copy or t.name != "gpu")
+        if self._is_fp16:
+            # Without copies, a run must not read whole caches; on the GPU it reads nothing.
+            self._watched_outputs = self._output_count if offload_copy else int(t.name != "gpu")
         for note in self.get_compile_report().notes:
             warnings.warn(note, CompileWarning, stacklevel=2)
 
@@ -101,10 +115,13 @@ class program:
 
         After `quantize_fp16`, the first result on the host with NaN or infinity raises a RuntimeWarning.
         """
-        parameters = _Parameters(params)
-        results = arguments_from_native(Handle("arguments", "program_run", self._handle, parameters.handle))
-        if self._watches_overflow:
-            self._warn_of_overflow(results)
+        inputs = _to_arguments(params)
+        addresses = (c_void_p * self._output_count)()
+        names, handles = _native.name_array(tuple(params)), _native.handle_array([x._handle for x in inputs])
+        _native.call("program_run_arrays", addresses, c_size_t(len(addresses)), self._handle, names, *handles)
+        results = [argument._holding(handle) for handle in Handle.adopt("argument", addresses[:])]
+        if self._watched_outputs:
+            self._warn_of_overflow(results[: self._watched_outputs])
         return results
 
     def _warn_of_overflow(self, results: list[argument]) -> None:
@@ -112,7 +129,7 @@ class program:
 
         for index, result in enumerate(results):
             if not _numpy.all_finite(result.__array__()):
-                self._watches_overflow = False
+                self._watched_outputs = 0
                 warnings.warn(
                     f"output {self.get_output_names()[index]!r} holds NaN or infinity. If it does not in "
                     "fp32, half precision overflowed: quantize with samples= like these inputs, or use bf16. "
@@ -147,8 +164,10 @@ class program:
         return [shape_from_native(s) for s in Handle("shapes", "program_get_output_shapes", self._handle)]
 
     def get_output_names(self) -> list[str]:
-        count = len(self.get_output_shapes())
-        return [_native.ask_text("program_get_output_name", self._handle, c_size_t(i)) for i in range(count)]
+        return [
+            _native.ask_text("program_get_output_name", self._handle, c_size_t(i))
+            for i in range(self._output_count)
+        ]
 
     def generate_inputs(self, seed: int = 0) -> dict[str, argument]:
         """Inputs that the model accepts: typical sizes, indices in range, masks of ones."""

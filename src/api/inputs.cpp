@@ -1,6 +1,7 @@
 #include "api/inputs.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/error.h"
 
@@ -34,13 +35,24 @@ std::size_t parameter_index(const ir::Module& module, const std::string& name) {
 
 std::vector<std::size_t> match_inputs(const ir::Module& module, const std::vector<std::string>& names) {
   const ir::Values& parameters = module.parameters();
-  std::vector<std::size_t> positions(parameters.size(), names.size());
-  for (std::size_t i = 0; i < names.size(); ++i) positions[parameter_index(module, names[i])] = i;
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (positions[i] == names.size()) {
-      fail(ErrorKind::invalid_input, "input {} is missing: expected {}", quote(parameter_name(parameters[i])),
-           parameters[i]->type);
+  std::unordered_map<std::string_view, std::size_t> position_of;
+  for (std::size_t i = 0; i < names.size(); ++i) position_of[names[i]] = i;
+  std::vector<std::size_t> positions;
+  ir::Value missing = nullptr;
+  for (const ir::Value parameter : parameters) {
+    if (const auto found = position_of.find(parameter_name(parameter)); found != position_of.end()) {
+      positions.push_back(found->second);
+    } else if (missing == nullptr) {
+      missing = parameter;
     }
+  }
+  // An unknown name comes first, as it is likely a misspelling of the missing one.
+  if (positions.size() < names.size()) {
+    for (const std::string& name : names) parameter_index(module, name);
+  }
+  if (missing != nullptr) {
+    fail(ErrorKind::invalid_input, "input {} is missing: expected {}", quote(parameter_name(missing)),
+         missing->type);
   }
   return positions;
 }

@@ -157,7 +157,8 @@ std::optional<std::int64_t> parse_integer(const std::string& word) {
 
 /// A list swallows a MODEL that follows it.
 void recover_model(Options& options, RawFlags& raw) {
-  for (Words* list : {&raw.input_dims, &raw.dim_params, &options.fill0, &options.fill1, &options.output_names}) {
+  for (Words* list :
+       {&raw.input_dims, &raw.dim_params, &options.fill0, &options.fill1, &options.output_names}) {
     if (options.model.empty() && list->size() > 1 && !parse_integer(list->back())) {
       options.model = list->back();
       list->pop_back();

@@ -65,6 +65,11 @@ graphkiln_arguments run_in_place(const graphkiln_program& handle,
   return results;
 }
 
+graphkiln_arguments run(const graphkiln_program& handle, const graphkiln_program_parameters& parameters) {
+  const std::shared_lock lock(handle.mutex);
+  return handle.keeps_results ? run_in_place(handle, parameters) : run_with_copies(handle, parameters);
+}
+
 }  // namespace
 
 std::vector<const graphkiln_argument*> gk::api::order_inputs(const graphkiln_program& handle,
@@ -105,9 +110,26 @@ graphkiln_status graphkiln_program_generate_inputs(graphkiln_arguments_t* out,
 
 graphkiln_status graphkiln_program_run(graphkiln_arguments_t* out, const_graphkiln_program_t program,
                                        const_graphkiln_program_parameters_t parameters) {
-  return create(out, [&] {
-    const std::shared_lock lock(deref(program).mutex);
-    return program->keeps_results ? run_in_place(*program, deref(parameters))
-                                  : run_with_copies(*program, deref(parameters));
+  return create(out, [&] { return run(deref(program), deref(parameters)); });
+}
+
+graphkiln_status graphkiln_program_run_arrays(graphkiln_argument_t* results, size_t result_count,
+                                              const_graphkiln_program_t program, const char* const* names,
+                                              const const_graphkiln_argument_t* arguments, size_t count) {
+  return guard([&] {
+    graphkiln_program_parameters parameters;
+    for (std::size_t i = 0; i < count; ++i) {
+      parameters.by_name.insert_or_assign(to_text(to_span(names, count)[i]),
+                                          deref(to_span(arguments, count)[i]));
+    }
+    graphkiln_arguments outputs = run(deref(program), parameters);
+    if (outputs.items.size() != result_count) {
+      fail(ErrorKind::invalid_input, "expected room for {} results, but got it for {}", outputs.items.size(),
+           result_count);
+    }
+    for (graphkiln_argument& output : outputs.items) {
+      graphkiln_argument_t& result = deref(results++);
+      result = new graphkiln_argument(std::move(output));
+    }
   });
 }
