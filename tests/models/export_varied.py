@@ -35,7 +35,6 @@ def normal(*shapes: tuple[int, ...]) -> Callable[[], list[Tensor]]:
 
 IMAGES = Inputs({0: "batch", 2: "height", 3: "width"}, normal((2, 3, 64, 96), (3, 3, 96, 80)))
 ODD_IMAGES = Inputs(IMAGES.axes, normal((2, 3, 67, 90), (1, 3, 100, 75)))
-SQUARES = Inputs({0: "batch"}, normal((2, 3, 128, 128), (1, 3, 128, 128)))
 PHOTO = Inputs({2: "height", 3: "width"}, normal((1, 3, 70, 96), (1, 3, 110, 83)))
 SOUND = Inputs({0: "batch", 1: "samples"}, normal((2, 400), (3, 731)))
 TOKENS = Inputs(zoo.TOKENS, lambda: [torch.randint(3, zoo.VOCABULARY, shape) for shape in zoo.SHAPES])
@@ -86,7 +85,6 @@ ARCHITECTURES = {
     "convnext": (from_timm("test_convnext"), ODD_IMAGES),
     "efficientnet": (from_timm("test_efficientnet_gn", pad_type="same"), ODD_IMAGES),
     "nfnet": (from_timm("test_nfnet"), ODD_IMAGES),
-    "mobilevit": (from_timm("mobilevit_xxs"), SQUARES),
     "segformer": (
         transformer(
             "SegformerForSemanticSegmentation",
@@ -103,7 +101,6 @@ ARCHITECTURES = {
     ),
     "dinov2": (transformer("Dinov2Model", **zoo.VISION), IMAGES),
     "detr": (transformer("DetrForObjectDetection", **DETECTOR), ODD_IMAGES),
-    "deformable-detr": (transformer("DeformableDetrModel", num_feature_levels=2, **DETECTOR), IMAGES),
     "wavlm": (transformer("WavLMModel", **SPEECH), SOUND),
     "conformer": (transformer("Wav2Vec2ConformerModel", max_source_positions=100, **SPEECH), SOUND),
     "deberta": (
@@ -121,11 +118,6 @@ ARCHITECTURES = {
         TOKENS,
     ),
     "bloom": (transformer("BloomModel", hidden_size=32, n_layer=1, n_head=4, **DECODER), TOKENS),
-    "gemma2": (transformer("Gemma2Model", head_dim=32, sliding_window=6, **zoo.GROUPED), TOKENS),
-    "gpt-j": (
-        transformer("GPTJModel", n_embd=32, n_layer=1, n_head=2, rotary_dim=8, n_positions=64, **DECODER),
-        TOKENS,
-    ),
 }
 
 

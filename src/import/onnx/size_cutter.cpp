@@ -9,9 +9,9 @@ constexpr int max_terms = 400;
 
 /// Counts the expression as a tree, and stops when the budget is spent.
 bool fits(Expr expr, int& budget) {
+  if (--budget < 0) return false;
   const std::span<const Expr> operands = expr.operands();
-  return --budget >= 0 &&
-         std::all_of(operands.begin(), operands.end(), [&](Expr part) { return fits(part, budget); });
+  return std::all_of(operands.begin(), operands.end(), [&](Expr part) { return fits(part, budget); });
 }
 
 bool is_simple(Expr size) {
