@@ -217,10 +217,13 @@ NodeId Emitter::compute_pieces(Value value, const Index& index, NodeId guard) {
 }
 
 NodeId Emitter::compute_gather(Value value, const Index& index, NodeId guard) {
-  const Expr limit = value->inputs[0]->dim(value->attributes.integer("axis"));
+  Expr limit = value->inputs[0]->dim(value->attributes.integer("axis"));
   NodeId position = element(value->inputs[1], gather_indices_index(value, index), guard);
-  // What is computed from loads that were skipped must not be reported as a bad index.
-  if (guard != kNone) position = apply(Fn::select, {guard, position, zero(kernel_.nodes[position].type)});
+  if (guard != kNone) {
+    // A point that is skipped must not be reported as a bad index, not even into an empty table.
+    position = apply(Fn::select, {guard, position, zero(kernel_.nodes[position].type)});
+    limit = max(limit, 1);
+  }
   return element(value->inputs[0], gather_data_index(value, index, bind_position(value, position, limit)),
                  guard);
 }

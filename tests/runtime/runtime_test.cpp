@@ -101,6 +101,12 @@ TEST_F(ExecutableTest, ABadIndexFailsOnlyItsOwnRun) {
   EXPECT_EQ(pick(-1), 2);
 }
 
+TEST_F(ExecutableTest, NoIndicesIntoAnEmptyTableAreNoFault) {
+  Value picked = b.gather(x, b.param("i", {DType::i64, {Expr::symbol("count")}}), 0);
+  compile(b.concat({picked, b.full({1}, DType::f32, 7)}, 0));
+  EXPECT_THAT(run({floats({}), Tensor(DType::i64, {0})}).to_doubles(), ElementsAre(7));
+}
+
 TEST_F(ExecutableTest, AWrongInputIsNamed) {
   compile(b.add(x, x));
   EXPECT_THAT([&] { run({Tensor(DType::f32, {2, 2})}); },
