@@ -53,9 +53,9 @@ Loaded load() {
   const std::string name = "libdnnl.so.3";
   const std::string here = own_folder();
   Loaded loaded;
-  // The third is a Python environment's lib/, seen from a package in it.
+  // The third is a Python environment's lib/, seen from site-packages/graphkiln/lib or /bin.
   const auto file = SharedLibrary::open(
-      {here + "/" + name, here + "/../lib/" + name, here + "/../../../" + name, name}, loaded.why_not);
+      {here + "/" + name, here + "/../lib/" + name, here + "/../../../../" + name, name}, loaded.why_not);
   try {
     if (file) loaded.library = bind(*file);
   } catch (const Error& error) {
