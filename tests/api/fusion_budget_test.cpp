@@ -22,11 +22,11 @@ struct Budget {
 
 // Lower a row when a change gains on it.
 constexpr Budget kBudgets[] = {
-    {"resnet50", 57, 111},           {"fcn-resnet50", 63, 204},
-    {"bert-base", 86, 237},          {"whisper-small-encoder", 88, 935},
-    {"llama2-7b", 326, 14900},       {"sd15-unet", 355, 3220},
-    {"sd21-unet", 355, 3230},        {"sdxl-unet", 909, 7680},
-    {"sd3-transformer", 440, 15850}, {"sd-vae-decoder", 74, 5150},
+    {"resnet50", 57, 111},           {"fcn-resnet50", 61, 203},
+    {"bert-base", 86, 235},          {"whisper-small-encoder", 88, 928},
+    {"llama2-7b", 293, 14840},       {"sd15-unet", 346, 3142},
+    {"sd21-unet", 346, 3155},        {"sdxl-unet", 902, 7558},
+    {"sd3-transformer", 321, 12793}, {"sd-vae-decoder", 74, 5097},
 };
 
 /// The graph with weights of zero, from a sparse file that is large enough for any.
