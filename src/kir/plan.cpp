@@ -144,19 +144,6 @@ std::optional<SimpleEpilogue> as_simple_epilogue(const Plan& plan, const Kernel&
   return epilogue;
 }
 
-Kernel detach_epilogue(const Kernel& kernel, BufferId raw) {
-  Kernel loops = kernel;
-  loops.anchor = Loops{};
-  Dims dims = extents_of(kernel.axes);
-  const Expr columns = std::exchange(dims.back(), dims.back() * parts_of(kernel));
-  const Expr offset = dot(variables_of(kernel.axes), dense_strides(dims));
-  for (Node& node : loops.nodes) {
-    if (node.kind == Kind::anchor)
-      node = {.kind = Kind::load, .expr = offset + columns * node.integer, .buffer = raw};
-  }
-  return loops;
-}
-
 Expr bytes_moved(const Plan& plan, const Kernel& kernel) {
   Expr bytes = 0;
   for (const View* view : operand_views(kernel)) bytes = bytes + view_bytes(*view);

@@ -195,9 +195,6 @@ struct SimpleEpilogue {
 };
 std::optional<SimpleEpilogue> as_simple_epilogue(const Plan& plan, const Kernel& kernel);
 
-/// The epilogue as Loops of its own, reading the anchor's dense [axes..., last * parts] result from `raw`.
-Kernel detach_epilogue(const Kernel& kernel, BufferId raw);
-
 /// The least memory traffic and the arithmetic of a kernel.
 Expr bytes_moved(const Plan& plan, const Kernel& kernel);
 Expr operation_count(const Kernel& kernel);

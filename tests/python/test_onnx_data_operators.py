@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 from onnx_checks import make_model
@@ -150,6 +151,7 @@ GGUF_BYTES |= {"mxfp4": 136, "q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176, 
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.skipif(not onnx.defs.has("DequantizePacked"), reason="this onnx has no DequantizePacked")
 @pytest.mark.parametrize(("name", "size"), GGUF_BYTES.items())
 def test_gguf_blocks_agree_with_the_onnx_reference(target, name, size):
     body = f'y = DequantizePacked<format = "gguf:{name}", shape = [3, 256]>(x)'

@@ -58,7 +58,9 @@ class Node {
   bool has(std::string_view name) const { return find(name) != nullptr; }
   std::int64_t integer(std::string_view name) const;
   std::int64_t integer(std::string_view name, std::int64_t fallback) const;
-  bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback ? 1 : 0) != 0; }
+  bool flag(std::string_view name, bool fallback = false) const {
+    return integer(name, fallback ? 1 : 0) != 0;
+  }
   double real(std::string_view name, double fallback) const;
   std::string_view text(std::string_view name) const;
   std::string_view text(std::string_view name, std::string_view fallback) const;
@@ -66,7 +68,7 @@ class Node {
   std::size_t choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   const Ints& ints(std::string_view name) const;
   Ints ints(std::string_view name, const Ints& fallback) const;
-  std::vector<double> reals(std::string_view name) const;           ///< Empty if it is absent.
+  std::vector<double> reals(std::string_view name) const;            ///< Empty if it is absent.
   std::vector<std::string_view> texts(std::string_view name) const;  ///< Empty if it is absent.
   /// An integer attribute that names an element type.
   DType dtype(std::string_view name) const;
