@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <limits>
 
-#include "base/error.h"
 #include "targets/gpu/loops/step.h"
 #include "targets/gpu/sweep/step.h"
 #include "targets/gpu/templates.h"
@@ -18,14 +16,6 @@ std::unique_ptr<Step> make_own_step(Context& context, const kir::Kernel& kernel,
   if (std::holds_alternative<kir::GroupNorm>(kernel.anchor)) return norm::make_step(context, kernel);
   if (std::holds_alternative<kir::Sweep>(kernel.anchor)) return sweep::make_step(context, kernel);
   return matmul::make_step(context, kernel);
-}
-
-double time_choice(Program& program, Choice choice, const Surroundings& surroundings) {
-  constexpr int kRepeats = 4;
-  const Sequence once = record_step(program, choice, surroundings);
-  Sequence trial;
-  for (int i = 0; i < kRepeats; ++i) trial.insert(trial.end(), once.begin(), once.end());
-  return time_sequences(program, {trial}).front();
 }
 
 }  // namespace
@@ -90,20 +80,18 @@ Choice Contest::winner(const Bindings& sizes) const {
 }
 
 void Contest::tune(const Surroundings& surroundings) const {
+  constexpr int kRepeats = 4;
   if (!tunes_) return;
   const std::vector<Choice> all = choices(surroundings.frame.sizes);
   const std::string key = key_of(surroundings.frame.sizes, all);
   if (all.size() < 2 || remembered(key, all)) return;
-  std::vector<double> times;
+  std::vector<Sequence> trials;
   for (const Choice choice : all) {
-    try {
-      times.push_back(time_choice(program_, choice, surroundings));
-    } catch (const Error& error) {
-      // Libraries offer engines that the driver then refuses to put in a graph. Those just lose.
-      if (error.kind() != ErrorKind::device || times.empty()) throw;
-      times.push_back(std::numeric_limits<double>::infinity());
-    }
+    const Sequence once = record_step(program_, choice, surroundings);
+    Sequence& trial = trials.emplace_back();
+    for (int i = 0; i < kRepeats; ++i) trial.insert(trial.end(), once.begin(), once.end());
   }
+  const std::vector<double> times = time_sequences(program_, trials);
   const auto best = static_cast<std::size_t>(std::min_element(times.begin(), times.end()) - times.begin());
   const std::scoped_lock lock(program_.tuning_mutex);
   program_.tuned[key] = best;
