@@ -118,7 +118,7 @@ CELLS = [
 ]
 
 
-@pytest.mark.parametrize(("cell", "lengths"), itertools.product(CELLS, ["", "lengths"]))
+@pytest.mark.parametrize(("cell", "lengths"), list(itertools.product(CELLS, ["", "lengths"])))
 def test_bidirectional_recurrent_layers(check, cell, lengths):
     name, gates, attributes = cell
     inputs = f"""float[s, n, 2] x, float[2, {gates * 3}, 2] w,

@@ -18,14 +18,17 @@ def test_nonzero_and_compress(check):
     check("int64[n, m] x, bool[m] c", body, [*MATRICES, {"n": 3, "m": 0}], outputs="y z w")
 
 
-@pytest.mark.parametrize(("axis", "ordered"), itertools.product(["", ", axis = 0", ", axis = -1"], [0, 1]))
+@pytest.mark.parametrize(
+    ("axis", "ordered"), list(itertools.product(["", ", axis = 0", ", axis = -1"], [0, 1]))
+)
 def test_unique(check, axis, ordered):
     body = f"y, i, j, c = Unique<sorted = {ordered}{axis}>(x)"
     check("int64[n, m] x", body, MATRICES, outputs="y i j c")
 
 
 @pytest.mark.parametrize(
-    ("mode", "padding"), itertools.product(["linear", "nearest", "cubic"], ["zeros", "border", "reflection"])
+    ("mode", "padding"),
+    list(itertools.product(["linear", "nearest", "cubic"], ["zeros", "border", "reflection"])),
 )
 def test_grid_sample(check, mode, padding):
     sample = f'GridSample<mode = "{mode}", padding_mode = "{padding}", align_corners = {{}}>(x, g)'
@@ -34,7 +37,7 @@ def test_grid_sample(check, mode, padding):
     check("float[n, 3, h, w] x, float[n, k, 2, 2] g", body, sizes, 20, "y z")
 
 
-@pytest.mark.parametrize(("mode", "samples"), itertools.product(["avg", "max"], [0, 2]))
+@pytest.mark.parametrize(("mode", "samples"), list(itertools.product(["avg", "max"], [0, 2])))
 def test_roi_align(check, mode, samples):
     body = f"""y = RoiAlign<mode = "{mode}", sampling_ratio = {samples}, spatial_scale = 0.5,
                             output_height = 2, output_width = 3>(x, r, i)"""
