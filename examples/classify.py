@@ -47,9 +47,18 @@ def sample_photograph() -> Image.Image:
     return Image.fromarray(data.chelsea())  # type: ignore[no-untyped-call]
 
 
+def to_rgb(image: Image.Image) -> Image.Image:
+    """As a viewer shows it: upright, and white where it is transparent."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which converting would clip to white.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+
+
 def to_input(image: Image.Image) -> NDArray[np.float32]:
     """The centre of the image, scaled and normalised, as [1, 3, SIDE, SIDE]."""
-    image = ImageOps.exif_transpose(image).convert("RGB")
+    image = to_rgb(image)
     side = min(image.size) * CROP
     left, top = (image.width - side) / 2, (image.height - side) / 2
     centre = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC, (left, top, left + side, top + side))
@@ -103,7 +112,7 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         classify(arguments.image, arguments.target)
-    except (OSError, graphkiln.Error) as error:
+    except (OSError, Image.DecompressionBombError, graphkiln.Error) as error:
         sys.exit(f"error: {error}")
 
 

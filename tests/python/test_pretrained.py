@@ -8,6 +8,7 @@ import classify
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from PIL import Image
 from support import compiled, oracle, relative_rms, run
 from tokenizers import Tokenizer
 
@@ -92,3 +93,19 @@ def test_the_demo_takes_the_users_image(tmp_path):
     output = subprocess.check_output([sys.executable, classify.__file__, image], text=True)
     assert output.count("%") == 5
     assert all(words in output for words in ("tabby", "Compile time:", "Latency:"))
+
+
+def test_the_demo_sees_deep_and_transparent_images_as_a_viewer_does():
+    grey = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    deep = Image.fromarray(grey.astype(np.uint16) * 257)
+    np.testing.assert_array_equal(classify.to_input(deep), classify.to_input(Image.fromarray(grey)))
+    clear, white = Image.new("RGBA", (4, 4), (0, 0, 0, 0)), Image.new("RGB", (4, 4), "white")
+    np.testing.assert_array_equal(classify.to_input(clear), classify.to_input(white))
+
+
+@pytest.mark.parametrize("contents", [b"not an image", b"P5 20000 20000 255\n"])
+def test_the_demo_explains_an_unreadable_or_huge_image(tmp_path, monkeypatch, contents):
+    (image := tmp_path / "image").write_bytes(contents)
+    monkeypatch.setattr(sys, "argv", ["classify", str(image)])
+    with pytest.raises(SystemExit, match=r"^error: .*[Ii]mage"):
+        classify.main()
