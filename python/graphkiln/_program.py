@@ -186,6 +186,8 @@ class program:
 def _quantize(
     prog: program, half: str, ins_names: Iterable[str], samples: Iterable[Mapping[str, object]]
 ) -> None:
+    if not isinstance(prog, program):
+        raise InvalidInputError(f"expected a program from parse_onnx, but got a {type(prog).__name__}")
     if list(ins_names) != ["all"]:
         raise UnsupportedError(
             "half precision is chosen for each tensor, not for each operator: leave out ins_names, "

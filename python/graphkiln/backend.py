@@ -18,7 +18,7 @@ from ._errors import InvalidInputError, UnavailableError
 from ._onnx import parse_onnx_buffer
 from ._program import get_target, program, target
 
-_TARGETS = {"CPU": "cpu", "CUDA": "gpu", "CUDA:0": "gpu", "REF": "ref"}
+_TARGETS = {"CPU": "cpu", "CPU:0": "cpu", "CUDA": "gpu", "CUDA:0": "gpu", "REF": "ref"}
 
 
 def _target_of(device: str) -> target:

@@ -12,6 +12,7 @@ import pytest
 from support import CASES, OVERFLOWS, compiled, driver_output, model_from_text, run, write_case
 
 import graphkiln
+import graphkiln.backend
 from graphkiln import InvalidInputError
 
 ADD = model_from_text("add (float[batch, 3] x, float[batch, 3] y) => (float[batch, 3] z) { z = Add(x, y) }")
@@ -151,6 +152,16 @@ def test_errors_can_be_told_apart(tmp_path):
         parse(ADD).run({"x": X, "y": X})
     with pytest.raises(InvalidInputError, match="quantize it first"):
         graphkiln.quantize_fp16(compiled(ADD, "cpu"))
+
+
+def test_quantizing_asks_for_a_program():
+    with pytest.raises(InvalidInputError, match="expected a program"):
+        graphkiln.quantize_fp16("model.onnx")
+
+
+def test_the_backend_takes_a_numbered_device():
+    (z,) = graphkiln.backend.prepare(ADD, "CPU:0").run([X, X])
+    np.testing.assert_array_equal(z, X + X)
 
 
 def test_generated_inputs_suit_the_model():
