@@ -43,6 +43,15 @@ def test_slice_by_a_size_of_either_sign(check):
     check(MATRIX, body, MATRIX_SIZES, outputs="y z", constants="int64[1] one = {1}")
 
 
+@pytest.mark.parametrize("divisor", [1, 4, -3])
+def test_mod_of_sizes_of_either_sign(check, divisor):
+    body = """s = Shape(x)  n = Shape<end = 1>(x)  m = Shape<start = 1>(x)  d = Sub(m, n)  negated = Neg(s)
+        y = Mod(negated, k)  z = Mod(d, k)  more = Add(s, one)  w = Mod(d, more)"""
+    check(
+        MATRIX, body, MATRIX_SIZES, outputs="y z w", constants=f"int64 k = {{{divisor}}}, int64 one = {{1}}"
+    )
+
+
 def test_a_long_chain_of_clamped_sizes_stays_tractable(check):
     layers = (f"s{i} = Slice(x{i}, back, end, one)  x{i + 1} = Concat<axis = 1>(s{i}, x0)" for i in range(40))
     constants = f"int64[1] one = {{1}}, int64[1] back = {{-30}}, int64[1] end = {{{2**63 - 1}}}"

@@ -2,10 +2,25 @@
 
 #include <limits>
 
+#include "ops/fold.h"
+
 namespace gk::ops {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// The floor remainder of known sizes by positive ones, with the type of `like`; or null. Correcting a
+/// truncated remainder gives the same numbers, but as expressions that no longer simplify.
+Value floor_mod_of_sizes(Builder& b, Value x, Value y, Value like) {
+  auto sizes = known_sizes(b.broadcast(x, like->dims()));
+  const auto divisors = known_sizes(b.broadcast(y, like->dims()));
+  if (!sizes || !divisors) return nullptr;
+  for (std::size_t i = 0; i < sizes->size(); ++i) {
+    if (!provably_le(1, (*divisors)[i])) return nullptr;
+    (*sizes)[i] = mod((*sizes)[i], (*divisors)[i]);
+  }
+  return b.convert(b.reshape(b.size_values(*sizes), like->dims()), like->dtype());
+}
 
 }  // namespace
 
@@ -49,6 +64,9 @@ Value clip(Builder& b, Value x, double low, double high) {
 Value floor_mod(Builder& b, Value x, Value y) {
   Value rest = b.map(Fn::rem, {x, y});
   if (!is_signed(rest->dtype())) return rest;
+  if (rest->is(Op::dim_value)) {
+    if (Value sizes = floor_mod_of_sizes(b, x, y, rest)) return sizes;
+  }
   Value signs_differ = b.map(Fn::bit_xor, {is_negative(b, rest), is_negative(b, y)});
   Value moved = b.select(signs_differ, b.add(rest, y), rest);
   // A zero takes the divisor's sign too.

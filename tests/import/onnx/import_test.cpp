@@ -98,6 +98,14 @@ TEST(OnnxImport, ReshapeResolvesItsMarkersSymbolically) {
   EXPECT_EQ(result_dims(model.import("y")), "{b, 2*s, 3}");
 }
 
+TEST(OnnxImport, PaddingToAMultipleIsKnownToDivide) {
+  Writer model;
+  model.input("x", {"s"}).sizes("four", {4}).node("length", "Shape", {"x"});
+  model.node("negated", "Neg", {"length"}).node("missing", "Mod", {"negated", "four"});
+  model.node("padded", "Add", {"length", "missing"}).node("rest", "Mod", {"padded", "four"});
+  EXPECT_EQ(result_dims(model.node("y", "ConstantOfShape", {"rest"}).import("y")), "{0}");
+}
+
 TEST(OnnxImport, NearestUpsamplingByAWholeFactorIsAView) {
   Writer model;
   model.input("x", {"1", "4", "h", "w"}).sizes("factors", {1, 1, 2, 3}).node("shape", "Shape", {"x"});
