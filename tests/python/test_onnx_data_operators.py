@@ -120,7 +120,7 @@ SCALES = """float s = {0.021}, float t = {0.047}, float big = {0.4}, uint8 z = {
     ],
 )
 def test_quantized_results_are_within_one_step(target, node):
-    inputs = "uint8[n, 2, 5, 4] x, uint8[3, 2, 2, 2] k, uint8[n, 6] m, uint8[6, 3] w"
+    inputs = "uint8[n, 2, 5, 4] x, uint8[3, 2, 2, 2] k, uint8[rows, 6] m, uint8[6, 3] w"
     model = make_model(inputs, f"y = {node}", 19, "y", SCALES)
     feed = {"x": codes(64, 2, 5, 4), "k": codes(3, 2, 2, 2), "m": codes(4, 6), "w": codes(6, 3)}
     (got,), (want,) = run(compiled(model, target), feed), oracle(model).run(None, feed)
