@@ -173,7 +173,7 @@ class Partitioner {
              !access.group->nest->enter(value, access.index);
     }
     if (is_static) return false;
-    if (value->is(Op::concat) && value->inputs.size() > kMostSelectedPieces) return true;
+    if (is_wide_concat(value)) return true;
     if (value->is(Op::gather) && any([](const Access& a) { return a.group->has_anchor; })) return true;
     if (accesses.size() > 1) return !cost.is_cheap();
     const Access& access = accesses.front();
@@ -227,7 +227,7 @@ class Partitioner {
       read(value->inputs[1], {access.group, Index(value->inputs[1]->rank(), 0), true, true});
     for (Piece& piece : pieces_at(value, access.index)) {
       Group* group = access.group;
-      if (value->inputs.size() > kMostSelectedPieces) {
+      if (is_wide_concat(value)) {
         group = &groups_.emplace_back(Group{nullptr, group->is_static, group->has_anchor, group->steps});
       }
       read(piece.operand, {group, std::move(piece.index), access.repeats, true});

@@ -10,6 +10,9 @@ namespace gk::kir {
 
 /// A concat of more operands gets a kernel for each, instead of a choice for each element.
 inline constexpr std::size_t kMostSelectedPieces = 4;
+inline bool is_wide_concat(Value value) {
+  return value->is(Op::concat) && value->inputs.size() > kMostSelectedPieces;
+}
 
 /// The loops of one kernel, and the reductions that can share them.
 struct LoopNest {

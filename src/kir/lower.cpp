@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kir/destinations.h"
 #include "kir/emitter.h"
 #include "kir/loops.h"
 #include "kir/siblings.h"
@@ -23,23 +24,19 @@ class Lowering {
         ancestry_(std::move(ancestry)),
         placements_(std::move(placements)),
         caches_(caches),
-        buffers_(plan_, module, caches) {
+        buffers_(plan_, module, caches),
+        destinations_(module, capabilities, placements_, caches, buffers_) {
     ancestry_.resize(module.id_limit());
-    for (std::size_t i = 0; i < module.outputs().size(); ++i) {
-      Value value = module.outputs()[i].value;
-      if (!placement(value).is_static && !value->is(Op::param)) homes_.emplace(value, i);
-    }
   }
 
   Plan run() {
     for (const Cache& cache : caches_) move_past(cache);
-    if (capabilities_.joins_in_place) find_hosts();
     for (Value value : module_.sorted()) {
       if (placement(value).stored) produce(value);
     }
     for (std::size_t i = 0; i < module_.outputs().size(); ++i) {
       Value value = module_.outputs()[i].value;
-      if (const auto home = homes_.find(value); home != homes_.end() && home->second == i) continue;
+      if (destinations_.home(value) == i) continue;
       const std::vector<Axis> axes = make_axes(value->dims());
       copy(value, variables_of(axes), buffers_.output(i), axes);
     }
@@ -50,12 +47,6 @@ class Lowering {
   }
 
  private:
-  struct Host {
-    Value concat;
-    Expr start;
-    bool is_there = false;
-  };
-
   const Placement& placement(Value value) const { return placements_[value->id]; }
 
   void add_kernel(Kernel kernel) {
@@ -77,57 +68,6 @@ class Lowering {
     add_loops(emitter, axes);
   }
 
-  /// Notes, for each stored operand of a stored concat, where in the concat it belongs.
-  void find_hosts() {
-    for (Value concat : module_.sorted()) {
-      if (!concat->is(Op::concat) || !placement(concat).stored || placement(concat).is_static ||
-          cache_of(concat) != nullptr)
-        continue;
-      Expr start = 0;
-      for (Value piece : concat->inputs) {
-        if (!placement(piece).is_static && piece->dtype() == concat->dtype())
-          hosts_.emplace(piece, Host{concat, start});
-        start = start + piece->dim(concat->attributes.integer("axis"));
-      }
-    }
-  }
-
-  /// The value's part of the concat that reads it, if kernels that want `order` can work there at full speed.
-  std::optional<View> place_in_host(Value value, const Ints& order) {
-    const auto host = hosts_.find(value);
-    const auto innermost =
-        std::find_if(order.rbegin(), order.rend(), [&](std::int64_t axis) { return value->dim(axis) != 1; });
-    if (host == hosts_.end() || innermost == order.rend()) return std::nullopt;
-    auto& [concat, start, is_there] = host->second;
-    View view = destination(concat, placement(concat).order.empty() ? order : placement(concat).order);
-    view.offset = view.offset + start * view.strides[concat->attributes.integer("axis")];
-    view.dims = value->dims();
-    is_there = view.strides[*innermost] == 1 && is_aligned(view, *innermost, capabilities_.operand_alignment);
-    return is_there ? std::optional(view) : std::nullopt;
-  }
-
-  /// Where a value is to be stored: in its output, in a concat, or else in new memory in `order`.
-  View destination(Value value, const Ints& order) {
-    if (const auto home = homes_.find(value); home != homes_.end()) return buffers_.output(home->second);
-    if (const auto chosen = destinations_.find(value); chosen != destinations_.end()) return chosen->second;
-    std::optional<View> view = place_in_host(value, order);
-    if (!view) view = buffers_.allocate(placement(value).is_static, value->dtype(), value->dims(), order);
-    return destinations_[value] = *view;
-  }
-
-  bool lies_in(Value piece, Value concat, Expr start) const {
-    const auto host = hosts_.find(piece);
-    return host != hosts_.end() && host->second.is_there && host->second.concat == concat &&
-           host->second.start == start;
-  }
-
-  bool has_operand_in_place(Value value) const {
-    return value->is(Op::concat) && std::any_of(value->inputs.begin(), value->inputs.end(), [&](Value piece) {
-             const auto host = hosts_.find(piece);
-             return host != hosts_.end() && host->second.is_there && host->second.concat == value;
-           });
-  }
-
   Ints wanted_order(Value value) const {
     return placement(value).order.empty() ? axis_range(0, value->rank()) : placement(value).order;
   }
@@ -135,8 +75,9 @@ class Lowering {
   void produce(Value value) {
     View view;
     if (value->elements() == 0) {
-      view = destination(value, wanted_order(value));
-    } else if (cache_of(value) != nullptr || has_operand_in_place(value)) {
+      view = destinations_.of(value, wanted_order(value));
+    } else if (is_wide_concat(value) || destinations_.is_cache(value) ||
+               destinations_.has_operand_in_place(value)) {
       view = complete_concat(value);
     } else if (const std::optional<Epilogue>& epilogue = placement(value).epilogue) {
       view = produce_anchor(value, *epilogue);
@@ -157,21 +98,22 @@ class Lowering {
     const Ints& wanted = placement(value).order;
     const Ints order = wanted.empty() ? order_like_loads(emitter.kernel(), nest.axes) : wanted;
     const Dims strides = strides_in_order(value->dims(), order);
-    if (const Node& node = emitter.kernel().nodes[result];
-        node.kind == Node::Kind::load && node.args.empty() && node.expr == dot(index, strides) &&
-        !homes_.contains(value) && buffers_[node.buffer].type == value->dtype() &&
-        emitter.kernel().nodes.size() == 1) {
-      return {node.buffer, value->dtype(), 0, value->dims(),
-              strides};  // It is in memory in that layout already.
-    }
-    View view = destination(value, order);
+    const Node& node = emitter.kernel().nodes.front();
+    const bool lies_so_already = emitter.kernel().nodes.size() == 1 && node.kind == Node::Kind::load &&
+                                 node.expr == dot(index, strides) &&
+                                 buffers_[node.buffer].type == value->dtype();
+    if (lies_so_already && !destinations_.home(value))
+      return {node.buffer, value->dtype(), 0, value->dims(), strides};
+
+    View view = destinations_.of(value, order);
     emitter.store(view, index, result);
     add_loops(emitter, nest.axes, nest.reduce_axes);
     return view;
   }
 
-  /// Stores the part of a value that lies from `start` on along an axis.
-  View produce_piece(Value value, std::int64_t axis, Expr start, Expr size) {
+  /// Stores the part of a value that lies from `start` on along an axis. Naming the `operand` of a concat
+  /// that supplies it spares a search among them all.
+  View produce_piece(Value value, std::int64_t axis, Expr start, Expr size, Value operand = nullptr) {
     Dims dims = value->dims();
     dims[axis] = size;
     const std::vector<Axis> axes = make_axes(dims);
@@ -179,9 +121,11 @@ class Lowering {
     index[axis] = index[axis] + start;
 
     Emitter emitter(buffers_, ancestry_);
-    const NodeId result = emitter.element(value, index);
+    const NodeId result =
+        operand == nullptr ? emitter.element(value, index) : emitter.element(operand, variables_of(axes));
+    emitter.credit(value);
     const Ints& wanted = placement(value).order;
-    View view = destination(value, wanted.empty() ? order_like_loads(emitter.kernel(), axes) : wanted);
+    View view = destinations_.of(value, wanted.empty() ? order_like_loads(emitter.kernel(), axes) : wanted);
     emitter.store(view, index, result);
     add_loops(emitter, axes);
     return view;
@@ -202,18 +146,12 @@ class Lowering {
     Expr start = 0;
     for (std::size_t i = 0; i < concat->inputs.size(); ++i) {
       Value piece = concat->inputs[i];
-      const bool is_past = i == 0 && cache_of(concat) != nullptr;
-      if (!is_past && !lies_in(piece, concat, start)) produce_piece(concat, axis, start, piece->dim(axis));
+      const bool is_past = i == 0 && destinations_.is_cache(concat);
+      if (!is_past && !destinations_.lies_in(piece, concat, start))
+        produce_piece(concat, axis, start, piece->dim(axis), piece);
       start = start + piece->dim(axis);
     }
-    return destination(concat, {});
-  }
-
-  const Cache* cache_of(Value value) const {
-    const auto cache = std::find_if(caches_.begin(), caches_.end(), [&](const Cache& c) {
-      return module_.outputs()[c.output].value == value;
-    });
-    return cache == caches_.end() ? nullptr : &*cache;
+    return destinations_.of(concat, {});
   }
 
   /// The kernel that brings the old rows of a cache over. It is empty when the cache grows in place.
@@ -227,7 +165,7 @@ class Lowering {
   }
 
   View produce_scatter(Value scatter) {
-    View view = destination(scatter, wanted_order(scatter));
+    View view = destinations_.of(scatter, wanted_order(scatter));
     const std::vector<Axis> whole = make_axes(scatter->dims());
     copy(scatter->inputs[0], variables_of(whole), view, whole);
 
@@ -298,13 +236,13 @@ class Lowering {
     if (auto* attention = std::get_if<Attention>(&kernel.anchor)) {
       Ints order = wanted_order(value);
       std::stable_partition(order.begin(), order.end(), [](std::int64_t axis) { return axis != 3; });
-      view = attention->out = destination(value, order);
+      view = attention->out = destinations_.of(value, order);
     } else if (auto* sweep = std::get_if<Sweep>(&kernel.anchor)) {
-      view = sweep->out = destination(value, wanted_order(value));
+      view = sweep->out = destinations_.of(value, wanted_order(value));
     } else {
       const Domain domain = domain_of(anchor, epilogue.parts);
       kernel.axes = domain.axes;
-      view = destination(value, natural_order(epilogue, domain));
+      view = destinations_.of(value, natural_order(epilogue, domain));
       emitter.store(view, epilogue.index, emitter.element(value, epilogue.index));
     }
     add_kernel(emitter.finish());
@@ -318,10 +256,8 @@ class Lowering {
   std::span<const Cache> caches_;
   Plan plan_;  ///< Holds only the set-up kernels until the end.
   Buffers buffers_;
+  Destinations destinations_;
   std::vector<Kernel> running_;
-  std::unordered_map<Value, Host> hosts_;
-  std::unordered_map<Value, View> destinations_;
-  std::unordered_map<Value, std::size_t> homes_;  ///< The output in which a value is computed.
 };
 
 }  // namespace
