@@ -47,9 +47,9 @@ const View* Buffers::find(Value value) {
 
 std::pair<BufferId, std::int64_t> Buffers::fault_flag(Value indexer, Expr limit) {
   if (status_ == kNone) status_ = add({Role::status, DType::i32}, {}, {}).buffer;
-  plan_.faults.push_back(
-      format("an index at node {} is out of range: the axis that it selects from has size {}",
-             quote(indexer->origin), limit));
+  const std::string size =
+      limit.is_constant() ? format(": the axis that it selects from has size {}", limit) : "";
+  plan_.faults.push_back(format("an index at node {} is out of range{}", quote(indexer->origin), size));
   plan_.buffers[status_].elements = std::ssize(plan_.faults);
   return {status_, std::ssize(plan_.faults) - 1};
 }
