@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kir/unique.h"
 
 namespace gk::kir {
 namespace {
@@ -14,11 +15,6 @@ constexpr int kFirstPositionNumber = 1000;
 
 DType node_type(DType stored) { return is_coded(stored) ? DType::u8 : compute_type(stored); }
 DType storage_type(DType stored) { return is_coded(stored) ? DType::u8 : stored; }
-
-template <class T>
-void add_once(std::vector<T>& items, const T& item) {
-  if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
-}
 
 void remove_unused_nodes(Kernel& kernel) {
   std::vector<bool> used(kernel.nodes.size());
@@ -41,12 +37,7 @@ void remove_unused_nodes(Kernel& kernel) {
 
 }  // namespace
 
-NodeId Emitter::add(Node node) {
-  std::vector<Node>& nodes = kernel_.nodes;
-  const auto id = static_cast<NodeId>(std::find(nodes.begin(), nodes.end(), node) - nodes.begin());
-  if (id == std::ssize(nodes)) nodes.push_back(std::move(node));
-  return id;
-}
+NodeId Emitter::add(Node node) { return add_once(kernel_.nodes, std::move(node)); }
 
 NodeId Emitter::constant(DType type, const Tensor& value) {
   Node node{.kind = Kind::constant, .type = node_type(type)};

@@ -3,17 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "passes/axes.h"
 
 namespace gk::kir {
 namespace {
-
-Ints axes_longer_than_one(const Dims& dims) {
-  Ints axes;
-  for (std::int64_t axis = 0; axis < std::ssize(dims); ++axis) {
-    if (dims[axis] != 1) axes.push_back(axis);
-  }
-  return axes;
-}
 
 Index slice_source(Value slice, Index index) {
   const ir::Attributes& attributes = slice->attributes;
@@ -85,8 +78,8 @@ Expr dot(const Index& index, const Dims& strides) {
 
 Index reshape_index(const Index& index, const Dims& from, const Dims& to) {
   Index result(to.size(), 0);
-  const Ints from_axes = axes_longer_than_one(from);
-  const Ints to_axes = axes_longer_than_one(to);
+  const Ints from_axes = passes::long_axes(from);
+  const Ints to_axes = passes::long_axes(to);
   std::span<const std::int64_t> old_axes = from_axes;
   std::span<const std::int64_t> new_axes = to_axes;
 

@@ -5,15 +5,12 @@
 #include <bit>
 
 #include "kir/indexing.h"
+#include "kir/unique.h"
 
 namespace gk::kir {
 namespace {
 
 using Kind = Node::Kind;
-
-void add_once(std::vector<BufferId>& buffers, BufferId buffer) {
-  if (std::find(buffers.begin(), buffers.end(), buffer) == buffers.end()) buffers.push_back(buffer);
-}
 
 std::vector<const View*> operand_views(const Kernel& kernel) {
   if (const auto* matmul = std::get_if<Matmul>(&kernel.anchor)) return {&matmul->a, &matmul->b};

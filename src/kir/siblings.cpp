@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kir/unique.h"
+
 namespace gk::kir {
 namespace {
 
@@ -30,18 +32,13 @@ void absorb(Kernel& first, Kernel second) {
   std::vector<NodeId> new_ids;
   for (Node& node : second.nodes) {
     for (NodeId& arg : node.args) arg = new_ids[arg];
-    new_ids.push_back(
-        static_cast<NodeId>(std::find(first.nodes.begin(), first.nodes.end(), node) - first.nodes.begin()));
-    if (new_ids.back() == std::ssize(first.nodes)) first.nodes.push_back(std::move(node));
+    new_ids.push_back(add_once(first.nodes, std::move(node)));
   }
   for (Store store : second.stores) {
     store.value = new_ids[store.value];
     first.stores.push_back(store);
   }
-  for (std::string& origin : second.origins) {
-    if (std::count(first.origins.begin(), first.origins.end(), origin) == 0)
-      first.origins.push_back(std::move(origin));
-  }
+  for (std::string& origin : second.origins) add_once(first.origins, std::move(origin));
   if (!first.name.ends_with(second.name)) first.name += "_and_" + second.name;
 }
 

@@ -6,14 +6,6 @@
 namespace gk::passes {
 namespace {
 
-Ints long_axes(const Dims& dims) {
-  Ints axes;
-  for (std::int64_t axis = 0; axis < std::ssize(dims); ++axis) {
-    if (dims[axis] != 1) axes.push_back(axis);
-  }
-  return axes;
-}
-
 Dims running_products(const Dims& dims, const Ints& axes) {
   Dims products;
   for (const std::int64_t axis : axes)
@@ -22,6 +14,14 @@ Dims running_products(const Dims& dims, const Ints& axes) {
 }
 
 }  // namespace
+
+Ints long_axes(const Dims& dims) {
+  Ints axes;
+  for (std::int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    if (dims[axis] != 1) axes.push_back(axis);
+  }
+  return axes;
+}
 
 std::vector<AxisGroup> reshape_groups(const Dims& from, const Dims& to) {
   const Ints from_axes = long_axes(from);

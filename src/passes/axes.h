@@ -9,6 +9,9 @@
 
 namespace gk::passes {
 
+/// The axes whose size is not the constant 1.
+Ints long_axes(const Dims& dims);
+
 /// Axes before and after a reshape that hold the same elements.
 struct AxisGroup {
   Ints from;
