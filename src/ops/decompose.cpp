@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/coded_convert.h"
+#include "ops/narrow.h"
 
 namespace gk::ops {
 namespace {
@@ -204,6 +205,7 @@ Value conv_transpose(Builder& builder, Value value) {
 
 /// In the working type or the result's.
 Value expand(Builder& builder, Value value) {
+  if (is_narrow_product(*value)) return widen_product(builder, value, DType::f32);
   switch (value->op) {
     case Op::softmax: return softmax(builder, value);
     case Op::norm: return norm(builder, value);

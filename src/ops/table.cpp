@@ -1,8 +1,10 @@
 #include "ops/table.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
+#include "ops/narrow.h"
 
 namespace gk::ops {
 namespace {
@@ -272,7 +274,29 @@ Type topk_type(Context& c) {
   return {DType::i64, dims};
 }
 
+DType product_element(Context& c) { return is_8bit_product(c.self) ? DType::f32 : c.element(0, 2); }
+
+Type int4_matmul_type(Context& c) {
+  const std::int64_t group = c.attributes.integer("int4_group");
+  expect(group >= min_int4_group && std::has_single_bit(static_cast<std::uint64_t>(group)),
+         "a group of 4-bit weights must be a power of two from {}, but is {}", min_int4_group, group);
+  expect(c.self.inputs.size() > 2 && c[0]->rank() >= 2 && c[1]->rank() == 2 && c[1]->dtype() == DType::u8,
+         "a product with 4-bit weights needs a matrix, a uint8 matrix of codes, and scales");
+  const Expr depth = c.same(c[0]->dim(-1), c[1]->dim(0) * 2, "the inner dimensions of a matrix product");
+  c.same(mod(depth, group), 0, "the rows left over by the groups of 4-bit weights");
+  for (std::size_t i = 2; i < c.self.inputs.size(); ++i) {
+    expect(c[i]->dtype() == c[0]->dtype(), "the scales and zeros of 4-bit weights must be {}, but are {}",
+           c[0]->dtype(), c[i]->dtype());
+    c.same({floor_div(depth, group), c[1]->dim(1)}, c[i]->dims(), "the scales of 4-bit weights");
+  }
+  Dims dims = c[0]->dims();
+  dims.back() = c[1]->dim(1);
+  return {c.float_element(), dims};
+}
+
 Type matmul_type(Context& c) {
+  if (is_int4_product(c.self)) return int4_matmul_type(c);
+  expect(c.self.inputs.size() == 2, "matmul cannot take {} operands", c.self.inputs.size());
   const Dims& a = c[0]->dims();
   const Dims& b = c[1]->dims();
   expect(a.size() >= 2 && (b.size() == 2 || b.size() == a.size()), "cannot multiply {} by {}", a, b);
@@ -283,7 +307,7 @@ Type matmul_type(Context& c) {
   for (std::size_t i = 0; i + 2 < b.size(); ++i)
     dims[i] = c.same(a[i], b[i], "the batches of a matrix product");
   dims.back() = b.back();
-  return {c.element(0, 2), dims};
+  return {product_element(c), dims};
 }
 
 Type conv_type(Context& c) {
@@ -319,7 +343,7 @@ Type conv_type(Context& c) {
       dims.push_back(floor_div(x[i + 2] + pads - reach, strides[i]) + 1);
     }
   }
-  return {c.element(0, 2), dims};
+  return {product_element(c), dims};
 }
 
 Type nonzero_type(Context& c) {
@@ -396,7 +420,7 @@ constexpr Row kTable[] = {
     {Op::reduce, 1, 1, reduce_type},
     {Op::scan, 1, 1, scan_type},
     {Op::topk, 1, 1, topk_type},
-    {Op::matmul, 2, 2, matmul_type},
+    {Op::matmul, 2, 4, matmul_type},
     {Op::conv, 2, 2, conv_type},
     {Op::nonzero, 1, 1, nonzero_type},
     {Op::nms, 5, 5, nms_type},

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ops/fold.h"
+#include "ops/narrow.h"
 #include "passes/axes.h"
 #include "passes/rules.h"
 #include "passes/terms.h"
@@ -119,7 +120,7 @@ Value simplify_matmul(Builder& builder, Value value) {
   const Value a = value->inputs[0];
   const Value b = value->inputs[1];
   // An outer product, as of positions and frequencies.
-  if (a->dim(-1) == 1 && b->dim(-2) == 1) {
+  if (a->dim(-1) == 1 && b->dim(-2) == 1 && !ops::is_narrow_product(*value)) {
     ir::Attributes attributes = value->attributes;
     attributes.set({"fn", Fn::mul});
     return builder.make(Op::map, {builder.broadcast(a, value->dims()), builder.broadcast(b, value->dims())},

@@ -5,6 +5,7 @@
 
 #include "ir/match.h"
 #include "ops/fold.h"
+#include "ops/narrow.h"
 #include "passes/axes.h"
 #include "passes/positions.h"
 #include "passes/rules.h"
@@ -55,7 +56,7 @@ bool is_supported(const Step& step) {
 /// The product of queries and keys that nothing but `value` needs, or null. Adds the steps, last first.
 Value find_scores(Value value, std::vector<Step>& steps) {
   if (!value->used_once() || steps.size() > kMaxSteps) return nullptr;
-  if (value->is(Op::matmul)) return value;
+  if (value->is(Op::matmul)) return ops::is_narrow_product(*value) ? nullptr : value;
   for (std::size_t carrier = 0; carrier < value->inputs.size(); ++carrier) {
     steps.push_back({value, carrier});
     if (is_supported(steps.back())) {
@@ -270,7 +271,7 @@ bool swaps_last_axes(Value value) {
 }  // namespace
 
 Value recognize_attention(Builder& builder, Value value) {
-  if (!value->is(Op::matmul) || !is_float(value->dtype())) return nullptr;
+  if (!value->is(Op::matmul) || !is_float(value->dtype()) || ops::is_narrow_product(*value)) return nullptr;
   const Value left = value->inputs[0];
   const Value right = value->inputs[1];
   if (const Value attention = fuse(builder, left, right, false)) return attention;

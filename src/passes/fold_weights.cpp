@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "ops/fold.h"
+#include "ops/narrow.h"
 #include "passes/rules.h"
 #include "passes/weights.h"
 
@@ -18,6 +19,7 @@ std::int64_t channel_axis(Value product) { return product->is(Op::matmul) ? prod
 
 /// The axis of a product's weights that does; nothing where no single one does.
 std::optional<std::int64_t> weight_axis(Value product) {
+  if (ops::is_narrow_product(*product)) return std::nullopt;
   if (product->is(Op::conv)) return 0;
   if (product->is(Op::matmul) && product->inputs[1]->rank() == 2) return 1;
   if (product->is(Op::conv_transpose) && product->attributes.integer("groups") == 1) return 1;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "ir/print.h"
 #include "ops/builder.h"
+#include "ops/narrow.h"
 #include "ops/table.h"
 #include "passes/magnitudes.h"
 #include "passes/ranges.h"
@@ -109,6 +110,7 @@ class Retyper {
         value->is(Op::param) || value->is(Op::convert) || value->is(Op::get) || value->is(Op::random);
     if (fixed || !is_retypable(value->dtype())) return;
 
+    if (ops::is_8bit_product(*value)) return;
     if (is_product(value->op)) return retype_product(value);
     if (value->is(Op::gather)) narrow_table(value);
     // Moving elements gains and loses nothing.
@@ -212,6 +214,9 @@ class Retyper {
   void retype_product(Value product) {
     const DType type = factor_type(product);
     for (std::size_t i = 0; i < factors_of(product).size(); ++i) convert_operand(product, i, type);
+    if (ops::is_int4_product(*product)) {
+      for (std::size_t i = 2; i < product->inputs.size(); ++i) convert_operand(product, i, type);
+    }
     // Attention writes the type that it reads, and what kept operands wide may well show in the result.
     const bool follows = product->is(Op::attention) || (half_ && type == DType::f32);
     store(product, follows ? type : storage_type(product));

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/narrow.h"
 #include "passes/rules.h"
 #include "passes/weights.h"
 
@@ -38,6 +39,7 @@ struct Family {
 
 std::optional<Projection> as_projection(Value value, Weights& weights) {
   if (!value->is(Op::matmul) || !is_float(value->dtype()) || weights.contains(value)) return std::nullopt;
+  if (ops::is_narrow_product(*value)) return std::nullopt;
   if (value->inputs[1]->rank() != 2 || !weights.contains(value->inputs[1])) return std::nullopt;
   if (value->used_once() && value->users[0]->is(Fn::add)) {
     const auto bias = weights.per_channel(value->users[0], -1);

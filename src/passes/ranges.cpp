@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/fold.h"
+#include "ops/narrow.h"
 #include "passes/magnitudes.h"
 #include "passes/terms.h"
 
@@ -78,6 +79,9 @@ class Reaches {
   }
 
   Reach of_product(Value value) const {
+    if (ops::is_8bit_product(*value)) return Reach::wide;
+    if (ops::is_int4_product(*value))
+      return at(value->inputs[0]) >= Reach::sum ? Reach::wide : Reach::ordinary;
     const Reach reach = widest(value);
     // Huge weights make a huge result, but a layer that was trained on huge values has learnt to scale them.
     if (at(value->inputs[1]) == Reach::extreme) return reach;
@@ -214,6 +218,7 @@ bool passes_precision(Value value) {
 }  // namespace
 
 std::span<const Value> factors_of(Value product) {
+  if (ops::is_int4_product(*product)) return std::span(product->inputs).first(1);
   return std::span(product->inputs).first(product->is(Op::attention) ? 3 : 2);
 }
 

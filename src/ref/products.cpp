@@ -57,10 +57,27 @@ void multiply(const Tensor& left, const ProductSizes& sizes, Tensor& result, con
   });
 }
 
+/// The weights that the operands of a product with 4-bit weights stand for.
+Tensor int4_weights(const Call& call) {
+  const std::int64_t group = call.attributes().integer("int4_group");
+  const std::int64_t width = call.inputs[1].shape()[1];
+  Tensor weights(DType::f32, {2 * call.inputs[1].shape()[0], width});
+  for (std::int64_t k = 0; k < weights.shape()[0]; ++k) {
+    const auto codes = load<std::int64_t>(call.inputs[1], k / 2 * width, width);
+    const auto zeros = call.inputs.size() > 3 ? load<double>(call.inputs[3], k / group * width, width)
+                                              : std::vector<double>(width, 8);
+    std::vector<double> row = load<double>(call.inputs[2], k / group * width, width);
+    for (std::int64_t j = 0; j < width; ++j)
+      row[j] *= static_cast<double>(k % 2 == 0 ? codes[j] % 16 : codes[j] / 16) - zeros[j];
+    store(weights, k * width, width, row.data());
+  }
+  return weights;
+}
+
 template <class Number>
 void matmul_as(const Call& call, Tensor& result) {
   const Ints& shape = call.inputs[0].shape();
-  const Tensor& b = call.inputs[1];
+  const Tensor b = call.attributes().has("int4_group") ? int4_weights(call) : call.inputs[1];
   const std::size_t batch_rank = b.shape().size() - 2;
   const ProductSizes sizes{span_size(shape, 0, batch_rank), span_size(shape, batch_rank, shape.size() - 1),
                            shape.back(), b.shape().back()};
