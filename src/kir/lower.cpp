@@ -49,23 +49,25 @@ class Lowering {
  private:
   const Placement& placement(Value value) const { return placements_[value->id]; }
 
-  void add_kernel(Kernel kernel) {
+  void add_kernel(Kernel kernel, View result) {
+    kernel.results = {std::move(result)};
     const bool once = buffers_[writes(kernel).front()].is_constant();
     (once ? plan_.kernels : running_).push_back(std::move(kernel));
   }
 
-  void add_loops(Emitter& emitter, const std::vector<Axis>& axes, const std::vector<Axis>& reduce_axes = {}) {
+  void add_loops(Emitter& emitter, View result, const std::vector<Axis>& axes,
+                 const std::vector<Axis>& reduce_axes = {}) {
     if (product(extents_of(axes)) == 0) return;
     Kernel kernel = emitter.finish();
     arrange_loops(kernel, axes, reduce_axes);
-    add_kernel(std::move(kernel));
+    add_kernel(std::move(kernel), std::move(result));
   }
 
   /// Writes value[index] to the point of `to` that the axes give.
   void copy(Value value, const Index& index, const View& to, const std::vector<Axis>& axes) {
     Emitter emitter(buffers_, ancestry_);
     emitter.store(to, variables_of(axes), emitter.element(value, index));
-    add_loops(emitter, axes);
+    add_loops(emitter, {to.buffer, to.type, to.offset, extents_of(axes), to.strides}, axes);
   }
 
   Ints wanted_order(Value value) const {
@@ -107,7 +109,7 @@ class Lowering {
 
     View view = destinations_.of(value, order);
     emitter.store(view, index, result);
-    add_loops(emitter, nest.axes, nest.reduce_axes);
+    add_loops(emitter, view, nest.axes, nest.reduce_axes);
     return view;
   }
 
@@ -127,7 +129,8 @@ class Lowering {
     const Ints& wanted = placement(value).order;
     View view = destinations_.of(value, wanted.empty() ? order_like_loads(emitter.kernel(), axes) : wanted);
     emitter.store(view, index, result);
-    add_loops(emitter, axes);
+    add_loops(emitter, {view.buffer, view.type, view.offset + start * view.strides[axis], dims, view.strides},
+              axes);
     return view;
   }
 
@@ -180,7 +183,7 @@ class Lowering {
     const ir::Attributes& attributes = scatter->attributes;
     emitter.store(view, index, update,
                   attributes.has("combine") ? std::optional(attributes.fn("combine")) : std::nullopt);
-    add_loops(emitter, axes);
+    add_loops(emitter, view, axes);
     return view;
   }
 
@@ -245,7 +248,7 @@ class Lowering {
       view = destinations_.of(value, natural_order(epilogue, domain));
       emitter.store(view, epilogue.index, emitter.element(value, epilogue.index));
     }
-    add_kernel(emitter.finish());
+    add_kernel(emitter.finish(), view);
     return view;
   }
 

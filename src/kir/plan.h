@@ -161,6 +161,7 @@ struct Kernel {
   std::vector<Axis> reduce_axes;  ///< Only in Loops. Outermost first, in the order of the largest load.
   std::vector<Node> nodes;        ///< With an anchor, its epilogue.
   std::vector<Store> stores;
+  std::vector<View> results;  ///< What it writes, in the dimensions of the graph's values. Only for tracing.
 };
 
 struct Plan {

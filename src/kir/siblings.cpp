@@ -38,6 +38,7 @@ void absorb(Kernel& first, Kernel second) {
     store.value = new_ids[store.value];
     first.stores.push_back(store);
   }
+  first.results.insert(first.results.end(), second.results.begin(), second.results.end());
   for (std::string& origin : second.origins) add_once(first.origins, std::move(origin));
   if (!first.name.ends_with(second.name)) first.name += "_and_" + second.name;
 }

@@ -36,6 +36,12 @@ struct Frame {
   std::vector<std::byte*> scratch;  ///< By kernel: Code::scratch_bytes of uninitialised memory, its alone.
 };
 
+/// In milliseconds, on the host's steady clock.
+struct Interval {
+  double start = 0;
+  double duration = 0;
+};
+
 /// The kernels of a run, bound to one Frame. One thread uses it at a time.
 class Replay {
  public:
@@ -44,6 +50,10 @@ class Replay {
   virtual void run() = 0;
   /// Runs, and gives the device time of each kernel after the set-up ones, in milliseconds.
   virtual std::vector<double> profile() = 0;
+  /// Runs, and gives when the device worked on each of those kernels.
+  virtual std::vector<Interval> timeline() = 0;
+  /// Queues only one of them.
+  virtual void run_kernel(std::size_t index) = 0;
   /// Moves to another frame if that is cheaper than recording anew. Returns whether it did.
   virtual bool rebind(const Frame& /*frame*/) { return false; }
 };

@@ -1,8 +1,8 @@
 #include "targets/cpu/code.h"
 
 #include <algorithm>
-#include <chrono>
 
+#include "runtime/tracing.h"
 #include "targets/cpu/anchors/anchors.h"
 #include "targets/cpu/anchors/operand.h"
 #include "targets/cpu/loops/loops.h"
@@ -88,18 +88,28 @@ class Replay final : public runtime::Replay {
       : steps_(std::move(steps)), first_(first), frame_(std::move(frame)), team_(team) {}
 
   void run() override {
-    for (std::size_t index = 0; index < steps_.size(); ++index) run_step(index);
+    for (std::size_t index = 0; index < steps_.size(); ++index) run_kernel(index);
   }
 
   std::vector<double> profile() override {
-    using Clock = std::chrono::steady_clock;
     std::vector<double> times;
+    for (const runtime::Interval& interval : timeline()) times.push_back(interval.duration);
+    return times;
+  }
+
+  std::vector<runtime::Interval> timeline() override {
+    std::vector<runtime::Interval> times(steps_.size());
     for (std::size_t index = 0; index < steps_.size(); ++index) {
-      const Clock::time_point start = Clock::now();
-      run_step(index);
-      times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      const double start = runtime::host_clock();
+      run_kernel(index);
+      times[index] = {start, runtime::host_clock() - start};
     }
     return times;
+  }
+
+  void run_kernel(std::size_t index) override {
+    const BorrowedTeam borrowed(team_);
+    steps_[index]->run(frame_.buffers, frame_.scratch[first_ + index]);
   }
 
   bool rebind(const runtime::Frame& frame) override {
@@ -109,11 +119,6 @@ class Replay final : public runtime::Replay {
   }
 
  private:
-  void run_step(std::size_t index) const {
-    const BorrowedTeam borrowed(team_);
-    steps_[index]->run(frame_.buffers, frame_.scratch[first_ + index]);
-  }
-
   Steps steps_;
   std::size_t first_;
   runtime::Frame frame_;

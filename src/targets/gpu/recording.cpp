@@ -40,50 +40,6 @@ class SequenceRecorder final : public Recorder {
   Sequence sequence_;
 };
 
-/// Writes the device's clock when the kernel before it ends. The kernel after it may still start early, so
-/// kernels overlap as they do without it.
-GraphNode stamp(Program& program, std::uint64_t* time) {
-  Launch launch{.function = program.kernels.add({.name = "stamp",
-                                                 .includes = {"targets/gpu/device/stamp.cuh"},
-                                                 .text = "using stamp::Params;\nusing stamp::run;",
-                                                 .max_threads = 1})};
-  launch.starts_early = program.platform.architecture().has_dependent_launch;
-  launch.append(time);
-  return {program.kernels.function(launch.function, false), std::move(launch)};
-}
-
-/// The median time of each of `stretches`, stamps included, in milliseconds.
-std::vector<double> time_between_stamps(Program& program, const std::vector<Sequence>& stretches) {
-  constexpr int kRuns = 7;
-  runtime::Device& device = program.target->device();
-  std::vector<std::uint64_t> times(stretches.size() + 1);
-  const std::size_t bytes = times.size() * sizeof(times[0]);
-  const runtime::Memory memory = device.allocate(bytes);
-  auto* next_time = reinterpret_cast<std::uint64_t*>(memory.get());
-  Sequence all{stamp(program, next_time)};
-  for (const Sequence& stretch : stretches) {
-    all.insert(all.end(), stretch.begin(), stretch.end());
-    all.push_back(stamp(program, ++next_time));
-  }
-  const auto graph = program.platform.driver().make_graph(link({std::move(all)}, {{}}));
-
-  std::vector<std::vector<double>> samples(stretches.size());
-  for (int run = 0; run < kRuns; ++run) {
-    // The second launch is queued while the first runs, so the host never holds it up.
-    graph->launch();
-    graph->launch();
-    device.download(reinterpret_cast<std::byte*>(times.data()), memory.get(), bytes);
-    for (std::size_t i = 0; i < samples.size(); ++i)
-      samples[i].push_back(1e-6 * static_cast<double>(times[i + 1] - times[i]));
-  }
-  std::vector<double> medians;
-  for (std::vector<double>& sample : samples) {
-    std::nth_element(sample.begin(), sample.begin() + kRuns / 2, sample.end());
-    medians.push_back(sample[kRuns / 2]);
-  }
-  return medians;
-}
-
 }  // namespace
 
 std::uint32_t* Counters::take(std::size_t count) {
@@ -117,23 +73,6 @@ std::vector<GraphNode> link(std::vector<Sequence> sequences, const std::vector<s
     last_nodes.push_back(static_cast<int>(nodes.size()) - 1);
   }
   return nodes;
-}
-
-std::vector<double> time_sequences(Program& program, const std::vector<Sequence>& sequences) {
-  std::vector<double> times = time_between_stamps(program, sequences);
-  Sequence whole;
-  double stamps = 0;
-  for (const Sequence& sequence : sequences) {
-    whole.insert(whole.end(), sequence.begin(), sequence.end());
-    stamps += sequence.empty() ? 0 : 1;
-  }
-  // What the stamps add shows against a run without them.
-  double excess = -time_between_stamps(program, {whole})[0];
-  for (std::size_t i = 0; i < times.size(); ++i) excess += sequences[i].empty() ? 0 : times[i];
-  for (std::size_t i = 0; i < times.size(); ++i) {
-    times[i] = sequences[i].empty() ? 0 : std::clamp(times[i] - excess / stamps, times[i] / 4, times[i]);
-  }
-  return times;
 }
 
 }  // namespace gk::gpu

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "targets/gpu/timeline.h"
+
 namespace gk::gpu {
 namespace {
 
@@ -43,6 +45,15 @@ class GraphReplay final : public runtime::Replay {
 
   std::vector<double> profile() override { return time_sequences(program_, sequences_); }
 
+  std::vector<runtime::Interval> timeline() override {
+    if (!timeline_) timeline_ = std::make_unique<Timeline>(program_, sequences_);
+    return timeline_->run();
+  }
+
+  void run_kernel(std::size_t index) override {
+    for (const GraphNode& node : sequences_.at(index)) program_.platform.driver().launch(node);
+  }
+
   /// Touches only the kernels whose sizes or addresses change, which in decoding are few.
   bool rebind(const Frame& frame) override {
     tune(frame);
@@ -65,6 +76,7 @@ class GraphReplay final : public runtime::Replay {
     }
     footprints_ = std::move(footprints);
     frame_ = frame;
+    timeline_.reset();
     return true;
   }
 
@@ -103,6 +115,7 @@ class GraphReplay final : public runtime::Replay {
   std::vector<Footprint> footprints_;
   std::vector<std::vector<int>> after_;
   std::unique_ptr<Graph> graph_;
+  std::unique_ptr<Timeline> timeline_;
 };
 
 }  // namespace
