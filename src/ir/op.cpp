@@ -6,11 +6,11 @@ namespace gk::ir {
 
 std::string_view to_string(Op op) {
   static constexpr std::array kNames = {
-      "param",   "constant", "iota",      "dim_value", "random",        "map",  "convert",
-      "bitcast", "reshape",  "transpose", "broadcast", "slice",         "pad",  "concat",
-      "window",  "gather",   "scatter",   "reduce",    "scan",          "topk", "matmul",
-      "conv",    "nonzero",  "nms",       "read_size", "branch",        "loop", "get",
-      "check",   "softmax",  "norm",      "attention", "conv_transpose"};
+      "param",   "constant", "iota",      "dim_value", "random", "map",       "convert",
+      "bitcast", "reshape",  "transpose", "broadcast", "slice",  "pad",       "concat",
+      "window",  "gather",   "scatter",   "reduce",    "scan",   "topk",      "matmul",
+      "conv",    "nonzero",  "nms",       "read_size", "branch", "loop",      "get",
+      "buffer",  "custom",   "check",     "softmax",   "norm",   "attention", "conv_transpose"};
   static_assert(kNames.size() == static_cast<std::size_t>(Op::conv_transpose) + 1);
   return kNames[static_cast<std::size_t>(op)];
 }

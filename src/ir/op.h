@@ -45,6 +45,7 @@ enum class Op : std::uint8_t {
   scan,    ///< [fn, axis](x) The inclusive running reduction.
   topk,  ///< [axis, k, largest](x) The int64 positions of the first k in sorted order; ties keep their order.
 
+  // Both also have narrow forms, with 8-bit operands or 4-bit weights: see ops/narrow.h.
   matmul,  ///< (a[batch..., m, k], b[batch..., k, n] or b[k, n]) Integers accumulate in their own type.
   conv,    ///< [strides, dilations, before, after, groups](x[n, c, space...], w[o, c / groups, window...])
 
@@ -58,7 +59,11 @@ enum class Op : std::uint8_t {
   /// [defines, carried](limit, condition, initial..., captured...) modules[0] maps (iteration, condition,
   /// carried..., captured...) to (condition, carried..., scanned...). Gives (carried..., stacked scanned...).
   loop,
-  get,    ///< [index](tuple)
+  get,     ///< [index](tuple)
+  buffer,  ///< [dims, type] New memory in each run, for a custom operator to write.
+  /// [name, dims, type, writes, defines](x...) A user's operator (ref/custom.h), whose operands keep their
+  /// types. It may overwrite those listed in `writes`. The symbols in `defines` are sizes of its result.
+  custom,
   check,  ///< [message](bool scalar) Fails the run if it is false. Always kept.
 
   // Composites mean their decomposition (ops/decompose.h).
@@ -137,6 +142,7 @@ inline bool is_predicate(Fn fn) { return fn == Fn::is_nan || (fn >= Fn::equal &&
 inline bool is_commutative(Fn fn) {
   return fn == Fn::add || fn == Fn::mul || (fn >= Fn::min && fn <= Fn::bit_xor) || fn == Fn::equal;
 }
+inline bool is_custom(Op op) { return op == Op::buffer || op == Op::custom; }
 inline bool is_composite(Op op) { return op >= Op::softmax; }
 
 /// Whether each element of the result is an element of the one operand, found by index arithmetic alone.

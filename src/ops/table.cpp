@@ -94,7 +94,7 @@ class Context {
 Type given_type(Context& c) { return c.self.type; }
 Type constant_type(Context& c) { return {c.self.literal.type(), to_dims(c.self.literal.shape())}; }
 Type iota_type(Context& c) { return {DType::i64, {c.attributes.expr("size")}}; }
-Type random_type(Context& c) { return {c.attributes.type(), c.attributes.dims("dims")}; }
+Type declared_type(Context& c) { return {c.attributes.type(), c.attributes.dims("dims")}; }
 Type convert_type(Context& c) { return {c.attributes.type(), c[0]->dims()}; }
 
 Type dim_value_type(Context& c) {
@@ -404,7 +404,7 @@ constexpr Row kTable[] = {
     {Op::constant, 0, 0, constant_type},
     {Op::iota, 0, 0, iota_type},
     {Op::dim_value, 0, 0, dim_value_type},
-    {Op::random, 0, 0, random_type},
+    {Op::random, 0, 0, declared_type},
     {Op::map, 1, 3, map_type},
     {Op::convert, 1, 1, convert_type},
     {Op::bitcast, 1, 1, bitcast_type},
@@ -428,6 +428,8 @@ constexpr Row kTable[] = {
     {Op::branch, 1, kAny, given_type},
     {Op::loop, 2, kAny, given_type},
     {Op::get, 1, 1, get_type},
+    {Op::buffer, 0, 0, declared_type},
+    {Op::custom, 0, kAny, declared_type},
     {Op::check, 1, 1, scalar_operand_type},
     {Op::softmax, 1, 1, softmax_type},
     {Op::norm, 1, 1, norm_type},

@@ -92,7 +92,7 @@ class Watcher {
 
   void examine(const Instruction& instruction, const std::vector<Tensor>& operands, const Census& stored) {
     if (is_half(instruction.dtype()) && !operands.empty() && !instruction.is(Op::get) &&
-        !instruction.is(Op::bitcast)) {
+        !instruction.is(Op::bitcast) && !instruction.is(Op::custom)) {
       const Census exact = census_in_fp32(instruction, operands);
       if (exact.infinities < stored.infinities) {
         overflow_ = gk::format(

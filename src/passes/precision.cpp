@@ -105,7 +105,8 @@ class Retyper {
  private:
   void retype(Value value) {
     if (!value->modules.empty()) enter_bodies(value);
-    if (!value->modules.empty() || value->is(Op::bitcast)) return restore_operands(value);
+    if (!value->modules.empty() || value->is(Op::bitcast) || is_custom(value->op))
+      return restore_operands(value);
     const bool fixed =
         value->is(Op::param) || value->is(Op::convert) || value->is(Op::get) || value->is(Op::random);
     if (fixed || !is_retypable(value->dtype())) return;

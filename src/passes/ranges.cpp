@@ -56,6 +56,8 @@ class Reaches {
       case Op::param:
       case Op::random:
       case Op::get:
+      case Op::buffer:
+      case Op::custom:
       case Op::bitcast:
       case Op::norm: return Reach::ordinary;
       default: return widest(value);

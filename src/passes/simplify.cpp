@@ -49,7 +49,7 @@ bool same_computation(Value a, Value b) {
 /// Whether the instruction is only a function of its operands, so that it may be folded or shared.
 bool is_pure(Value value) {
   return !value->is(Op::param) && !value->is(Op::random) && !value->is(Op::check) && value->modules.empty() &&
-         !value->attributes.has("defines");
+         !is_custom(value->op) && !value->attributes.has("defines");
 }
 
 /// The values seen so far. Should two share a hash, the cost is only that one of them is forgotten.

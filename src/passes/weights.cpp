@@ -18,7 +18,7 @@ bool Weights::contains(Value value) {
   if (value->id >= std::ssize(known_)) known_.resize(value->id + 1);
   if (const auto known = known_[value->id]) return *known;
   const bool fixed =
-      !value->is(Op::param) && !value->is(Op::random) && value->modules.empty() &&
+      !value->is(Op::param) && !value->is(Op::random) && !is_custom(value->op) && value->modules.empty() &&
       std::ranges::all_of(value->inputs, [this](Value operand) { return contains(operand); }) &&
       symbols_of(*value).empty();
   known_[value->id] = fixed;

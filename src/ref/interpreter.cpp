@@ -166,6 +166,8 @@ Tensor evaluate(const ir::Instruction& instruction, std::span<const Tensor> inpu
     case Op::nonzero: return nonzero(call);
     case Op::nms: return nms(call);
     case Op::read_size: return read_size(call);
+    case Op::buffer:
+    case Op::custom: return custom(call);
     case Op::check: return check(call);
     case Op::softmax: return softmax(call);
     case Op::norm: return norm(call);

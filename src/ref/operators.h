@@ -31,6 +31,9 @@ void advance(Ints& position, const Ints& shape);
 Ints position_of(std::int64_t index, const Ints& shape);
 Tensor permuted(const Tensor& x, const Ints& permutation);
 
+// custom.cpp
+Tensor custom(const Call& call);
+
 // elementwise.cpp
 Tensor map(const Call& call);
 

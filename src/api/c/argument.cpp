@@ -68,8 +68,8 @@ runtime::DeviceTensor graphkiln_argument::on_device(runtime::Device& device) con
   return tensor;
 }
 
-graphkiln_status graphkiln_argument_destroy(graphkiln_argument_t handle) { return destroy(handle); }
-graphkiln_status graphkiln_arguments_destroy(graphkiln_arguments_t handle) { return destroy(handle); }
+GK_DEFINE_HANDLE(argument);
+GK_DEFINE_HANDLE(arguments);
 
 graphkiln_status graphkiln_argument_create(graphkiln_argument_t* out, const_graphkiln_shape_t shape,
                                            void* buffer) {

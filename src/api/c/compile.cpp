@@ -36,11 +36,9 @@ const std::vector<std::string>& onnx_operators() {
 
 }  // namespace
 
-graphkiln_status graphkiln_onnx_options_destroy(graphkiln_onnx_options_t handle) { return destroy(handle); }
-graphkiln_status graphkiln_compile_options_destroy(graphkiln_compile_options_t handle) {
-  return destroy(handle);
-}
-graphkiln_status graphkiln_target_destroy(graphkiln_target_t handle) { return destroy(handle); }
+GK_DEFINE_HANDLE(onnx_options);
+GK_DEFINE_HANDLE(compile_options);
+GK_DEFINE_HANDLE(target);
 graphkiln_status graphkiln_program_destroy(graphkiln_program_t handle) { return destroy(handle); }
 
 graphkiln_status graphkiln_onnx_options_create(graphkiln_onnx_options_t* out) {
@@ -98,7 +96,7 @@ graphkiln_status graphkiln_parse_onnx_buffer(graphkiln_program_t* out, const voi
   });
 }
 
-graphkiln_status graphkiln_tf_options_destroy(graphkiln_tf_options_t handle) { return destroy(handle); }
+GK_DEFINE_HANDLE(tf_options);
 
 graphkiln_status graphkiln_tf_options_create(graphkiln_tf_options_t* out) {
   return create(out, [] { return graphkiln_tf_options{}; });

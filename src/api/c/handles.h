@@ -125,6 +125,17 @@ graphkiln_status destroy(Handle* handle) noexcept {
   return guard([&] { delete handle; });
 }
 
+/// Defines the two functions that GRAPHKILN_HANDLE declares.
+#define GK_DEFINE_HANDLE(name)                                                      \
+  graphkiln_status graphkiln_##name##_destroy(graphkiln_##name##_t handle) {        \
+    return gk::api::destroy(handle);                                                \
+  }                                                                                 \
+  graphkiln_status graphkiln_##name##_assign_to(graphkiln_##name##_t output,        \
+                                                const_graphkiln_##name##_t input) { \
+    return gk::api::answer(output, [&] { return gk::api::deref(input); });          \
+  }                                                                                 \
+  static_assert(true)
+
 template <class T>
 const T& item_at(const std::vector<T>& items, std::size_t index) {
   if (index >= items.size())

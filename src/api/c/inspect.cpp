@@ -41,9 +41,7 @@ graphkiln_shapes output_shapes(const ir::Module& module, const Bindings& sizes) 
 
 }  // namespace
 
-graphkiln_status graphkiln_program_parameter_shapes_destroy(graphkiln_program_parameter_shapes_t handle) {
-  return destroy(handle);
-}
+GK_DEFINE_HANDLE(program_parameter_shapes);
 
 graphkiln_status graphkiln_program_is_compiled(bool* out, const_graphkiln_program_t program) {
   return answer(out, [&] {

@@ -87,9 +87,7 @@ std::vector<const graphkiln_argument*> gk::api::order_inputs(const graphkiln_pro
   return ordered;
 }
 
-graphkiln_status graphkiln_program_parameters_destroy(graphkiln_program_parameters_t handle) {
-  return destroy(handle);
-}
+GK_DEFINE_HANDLE(program_parameters);
 
 graphkiln_status graphkiln_program_parameters_create(graphkiln_program_parameters_t* out) {
   return create(out, [] { return graphkiln_program_parameters{}; });

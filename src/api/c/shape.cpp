@@ -81,15 +81,11 @@ std::size_t graphkiln_shape::offset_of(std::size_t element) const {
   return offset;
 }
 
-graphkiln_status graphkiln_optimals_destroy(graphkiln_optimals_t handle) { return destroy(handle); }
-graphkiln_status graphkiln_dynamic_dimension_destroy(graphkiln_dynamic_dimension_t handle) {
-  return destroy(handle);
-}
-graphkiln_status graphkiln_dynamic_dimensions_destroy(graphkiln_dynamic_dimensions_t handle) {
-  return destroy(handle);
-}
-graphkiln_status graphkiln_shape_destroy(graphkiln_shape_t handle) { return destroy(handle); }
-graphkiln_status graphkiln_shapes_destroy(graphkiln_shapes_t handle) { return destroy(handle); }
+GK_DEFINE_HANDLE(optimals);
+GK_DEFINE_HANDLE(dynamic_dimension);
+GK_DEFINE_HANDLE(dynamic_dimensions);
+GK_DEFINE_HANDLE(shape);
+GK_DEFINE_HANDLE(shapes);
 
 graphkiln_status graphkiln_optimals_create(graphkiln_optimals_t* out, const size_t* sizes, size_t count) {
   return create(out, [&] {

@@ -51,7 +51,7 @@ const char* graphkiln_version() { return GRAPHKILN_VERSION; }
 
 const char* graphkiln_last_error() { return last_error.c_str(); }
 
-graphkiln_status graphkiln_text_destroy(graphkiln_text_t handle) { return destroy(handle); }
+GK_DEFINE_HANDLE(text);
 
 graphkiln_status graphkiln_text_get(const char** out, const_graphkiln_text_t text) {
   return answer(out, [&] { return deref(text).text.c_str(); });

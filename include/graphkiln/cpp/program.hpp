@@ -1,0 +1,82 @@
+// Compiling, inspecting and running programs.
+#pragma once
+
+#include <graphkiln/cpp/argument.hpp>
+
+#include <utility>
+
+namespace graphkiln {
+
+struct program_parameter_shapes : GRAPHKILN_HANDLE_BASE(program_parameter_shapes) {
+  using handle::handle;
+
+  std::size_t size() const { return detail::ask(graphkiln_program_parameter_shapes_size, get_handle_ptr()); }
+  /// They live as long as this object does.
+  std::vector<const char*> names() const {
+    std::vector<const char*> result(size());
+    detail::check(graphkiln_program_parameter_shapes_names(result.data(), get_handle_ptr()));
+    return result;
+  }
+  shape operator[](const char* name) const {
+    return {detail::ask(graphkiln_program_parameter_shapes_get, get_handle_ptr(), name), pointer_};
+  }
+};
+
+struct program_parameters : GRAPHKILN_HANDLE_BASE(program_parameters) {
+  program_parameters() : handle(detail::ask(graphkiln_program_parameters_create)) {}
+  program_parameters(std::initializer_list<std::pair<std::string, argument>> named) : program_parameters() {
+    for (const auto& [name, value] : named) add(name.c_str(), value);
+  }
+
+  void add(const char* name, const argument& value) const {
+    detail::check(graphkiln_program_parameters_add(get_handle_ptr(), name, value.get_handle_ptr()));
+  }
+};
+
+struct compile_options : GRAPHKILN_HANDLE_BASE(compile_options) {
+  compile_options() : handle(detail::ask(graphkiln_compile_options_create)) {}
+
+  void set_offload_copy(bool value = true) {
+    detail::check(graphkiln_compile_options_set_offload_copy(get_handle_ptr(), value));
+  }
+  void set_fast_math(bool value = true) {
+    detail::check(graphkiln_compile_options_set_fast_math(get_handle_ptr(), value));
+  }
+  void set_exhaustive_tune_flag(bool value = true) {
+    detail::check(graphkiln_compile_options_set_exhaustive_tune_flag(get_handle_ptr(), value));
+  }
+};
+
+struct program : GRAPHKILN_HANDLE_BASE(program) {
+  using handle::handle;
+
+  void compile(const target& t, const compile_options& options = {}) const {
+    detail::check(graphkiln_program_compile(get_handle_ptr(), t.get_handle_ptr(), options.get_handle_ptr()));
+  }
+  bool is_compiled() const { return detail::ask(graphkiln_program_is_compiled, get_handle_ptr()); }
+  /// As JSON.
+  std::string get_compile_report() const {
+    return detail::to_string(detail::ask(graphkiln_program_get_compile_report, get_handle_ptr()));
+  }
+
+  program_parameter_shapes get_parameter_shapes() const {
+    return program_parameter_shapes(detail::ask(graphkiln_program_get_parameter_shapes, get_handle_ptr()));
+  }
+  shapes get_output_shapes() const {
+    return detail::items<shape>(detail::ask(graphkiln_program_get_output_shapes, get_handle_ptr()),
+                                graphkiln_shapes_destroy, graphkiln_shapes_size, graphkiln_shapes_get);
+  }
+  std::string get_output_name(std::size_t index) const {
+    return detail::to_string(detail::ask(graphkiln_program_get_output_name, get_handle_ptr(), index));
+  }
+  void print() const { detail::check(graphkiln_program_print(get_handle_ptr())); }
+
+  /// Returns when the results are complete.
+  arguments eval(const program_parameters& parameters) const {
+    return detail::items<argument>(
+        detail::ask(graphkiln_program_run, get_handle_ptr(), parameters.get_handle_ptr()),
+        graphkiln_arguments_destroy, graphkiln_arguments_size, graphkiln_arguments_get);
+  }
+};
+
+}  // namespace graphkiln

@@ -1,0 +1,61 @@
+// Reading ONNX and TensorFlow models. c/read.h says what each option means.
+#pragma once
+
+#include <graphkiln/cpp/program.hpp>
+
+namespace graphkiln {
+
+struct onnx_options : GRAPHKILN_HANDLE_BASE(onnx_options) {
+  onnx_options() : handle(detail::ask(graphkiln_onnx_options_create)) {}
+
+  void set_input_parameter_shape(const std::string& name, const std::vector<std::size_t>& lengths) {
+    detail::check(graphkiln_onnx_options_set_input_parameter_shape(get_handle_ptr(), name.c_str(),
+                                                                   lengths.data(), lengths.size()));
+  }
+  void set_dyn_input_parameter_shape(const std::string& name, const dynamic_dimensions& dimensions) {
+    detail::check(graphkiln_onnx_options_set_dyn_input_parameter_shape(
+        get_handle_ptr(), name.c_str(), detail::to_handle(dimensions).get_handle_ptr()));
+  }
+  void set_dim_param(const std::string& name, std::size_t value) {
+    detail::check(graphkiln_onnx_options_set_dim_param(get_handle_ptr(), name.c_str(), value));
+  }
+  void set_default_dim_value(std::size_t value) {
+    detail::check(graphkiln_onnx_options_set_default_dim_value(get_handle_ptr(), value));
+  }
+  void set_external_data_path(const std::string& folder) {
+    detail::check(graphkiln_onnx_options_set_external_data_path(get_handle_ptr(), folder.c_str()));
+  }
+};
+
+inline program parse_onnx(const char* path, const onnx_options& options = {}) {
+  return program(detail::ask(graphkiln_parse_onnx, path, options.get_handle_ptr()));
+}
+
+inline program parse_onnx_buffer(const void* data, std::size_t size, const onnx_options& options = {}) {
+  return program(detail::ask(graphkiln_parse_onnx_buffer, data, size, options.get_handle_ptr()));
+}
+
+inline program parse_onnx_buffer(const std::string& bytes, const onnx_options& options = {}) {
+  return parse_onnx_buffer(bytes.data(), bytes.size(), options);
+}
+
+struct tf_options : GRAPHKILN_HANDLE_BASE(tf_options) {
+  tf_options() : handle(detail::ask(graphkiln_tf_options_create)) {}
+
+  void set_input_parameter_shape(const std::string& name, const std::vector<std::size_t>& lengths) {
+    detail::check(graphkiln_tf_options_set_input_parameter_shape(get_handle_ptr(), name.c_str(),
+                                                                 lengths.data(), lengths.size()));
+  }
+  void set_default_dim_value(std::size_t value) {
+    detail::check(graphkiln_tf_options_set_default_dim_value(get_handle_ptr(), value));
+  }
+  void set_output_names(const std::vector<const char*>& names) {
+    detail::check(graphkiln_tf_options_set_output_names(get_handle_ptr(), names.data(), names.size()));
+  }
+};
+
+inline program parse_tf(const char* path, const tf_options& options = {}) {
+  return program(detail::ask(graphkiln_parse_tf, path, options.get_handle_ptr()));
+}
+
+}  // namespace graphkiln
