@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/builder.h"
+#include "ops/narrow.h"
 
 namespace gk::kir {
 namespace {
@@ -120,8 +120,10 @@ std::vector<Operand> operands_of(Value anchor, bool packed) {
   std::vector<Operand> operands;
   if (anchor->is(Op::matmul)) {
     operands.push_back(as_matrices(anchor, inputs[0], {0, 1, 2, 3}, Layout::matrix));
-    operands.push_back(packed ? as_matrices(anchor, inputs[1], {0, 1, 3, 2}, Layout::rows)
-                              : as_matrices(anchor, inputs[1], {0, 1, 2, 3}, Layout::matrix));
+    for (Value input : std::span(inputs).subspan(1)) {
+      operands.push_back(packed ? as_matrices(anchor, input, {0, 1, 3, 2}, Layout::rows)
+                                : as_matrices(anchor, input, {0, 1, 2, 3}, Layout::matrix));
+    }
   } else if (anchor->is(Op::conv)) {
     operands.push_back(as_it_is(inputs[0], channels_last(anchor->rank()), Layout::pixels));
     operands.push_back(
@@ -155,7 +157,12 @@ Domain domain_of(Value anchor, int parts) {
 void set_anchor(Kernel& kernel, Value anchor, const std::vector<View>& operands, int parts) {
   const ir::Attributes& attributes = anchor->attributes;
   if (anchor->is(Op::matmul)) {
-    kernel.anchor = Matmul{operands[0], operands[1], parts};
+    Matmul matmul{operands[0], operands[1], parts};
+    if (ops::is_int4_product(*anchor)) {
+      matmul.int4 = Int4{attributes.integer("int4_group"), operands[2],
+                         operands.size() > 3 ? std::optional(operands[3]) : std::nullopt};
+    }
+    kernel.anchor = std::move(matmul);
   } else if (anchor->is(Op::conv)) {
     kernel.anchor = Conv{operands[0],
                          operands[1],

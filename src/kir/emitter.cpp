@@ -118,10 +118,18 @@ NodeId Emitter::compute(Value value, const Index& index, NodeId guard) {
     case Op::map: return compute_map(value, index, guard);
     case Op::convert: {
       const NodeId operand = element(value->inputs[0], index, guard);
+      const DType from = value->inputs[0]->dtype();
+      if (is_coded(from) != is_coded(value->dtype())) {
+        const DType to = value->dtype();
+        return add({.kind = Kind::bitcast,
+                    .type = node_type(to),
+                    .args = {operand},
+                    .via = is_coded(to) ? to : DType::u8,
+                    .as = is_coded(to) ? DType::u8 : from});
+      }
       // A decomposition narrows its result only to say how it is stored.
       const bool is_storage = is_half(value->dtype()) && !ancestry_[value->id].empty();
-      return is_storage || value->dtype() == value->inputs[0]->dtype() ? operand
-                                                                       : convert(operand, value->dtype());
+      return is_storage || value->dtype() == from ? operand : convert(operand, value->dtype());
     }
     case Op::bitcast:
       return add({.kind = Kind::bitcast,

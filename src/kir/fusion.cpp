@@ -4,7 +4,9 @@
 #include <deque>
 #include <unordered_map>
 
+#include "kir/int4.h"
 #include "kir/reshaping.h"
+#include "ops/narrow.h"
 
 namespace gk::kir {
 namespace {
@@ -41,7 +43,7 @@ Values find_static(const ir::Module& module, Placements& placements) {
 void add_weight_copies(ir::Module& module, const Values& order, const Placements& placements) {
   std::unordered_map<Value, Value> copies;
   for (Value anchor : order) {
-    if (!anchor->is(Op::matmul) && !anchor->is(Op::conv)) continue;
+    if ((!anchor->is(Op::matmul) && !anchor->is(Op::conv)) || ops::is_int4_product(*anchor)) continue;
     Value weight = anchor->inputs[1];
     if (!placements[weight->id].is_static || weight->is(Op::broadcast)) continue;
     Value& copy = copies[weight];
@@ -289,6 +291,7 @@ Placements plan_fusion(ir::Module& module, const Capabilities& capabilities) {
   if (capabilities.packs_weights) {
     add_weight_copies(module, order, placements);
     keep_batches_apart(module, capabilities);
+    pack_int4_weights(module);
     order = find_static(module, placements);
   }
   grow_epilogues(order, capabilities, placements);

@@ -58,7 +58,8 @@ inline bool has_packed_weight(Value anchor, const Capabilities& capabilities, co
   if (!capabilities.packs_weights || !anchor->is(Op::matmul))
     return capabilities.packs_weights && anchor->is(Op::conv);
   Value weight = anchor->inputs[1];
-  return placements[(weight->is(Op::broadcast) ? weight->inputs[0] : weight)->id].is_static;
+  return anchor->inputs.size() > 2 ||
+         placements[(weight->is(Op::broadcast) ? weight->inputs[0] : weight)->id].is_static;
 }
 
 }  // namespace gk::kir

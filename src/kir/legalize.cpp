@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "kir/anchors.h"
 #include "ops/decompose.h"
+#include "ops/narrow.h"
 
 namespace gk::kir {
 namespace {
@@ -28,7 +30,16 @@ Value unify_types(ops::Builder& builder, Value anchor) {
   return builder.convert(builder.make(anchor->op, inputs, attributes), anchor->dtype());
 }
 
+bool is_fp8_conversion(Value value) {
+  const auto goes = [](DType from, DType to) {
+    return from == DType::f8e4m3fn && compute_type(to) == DType::f32;
+  };
+  return value->is(Op::convert) &&
+         (goes(value->inputs[0]->dtype(), value->dtype()) || goes(value->dtype(), value->inputs[0]->dtype()));
+}
+
 bool has_kernel(Value value, const Capabilities& capabilities) {
+  if (is_fp8_conversion(value)) return capabilities.converts_fp8;
   if (!is_anchor(value)) return false;
   if (value->is(Op::norm) && !(value->attributes.has("groups") && value->attributes.flag("center")))
     return false;
@@ -39,7 +50,7 @@ bool has_kernel(Value value, const Capabilities& capabilities) {
 
 }  // namespace
 
-Ancestry legalize(ir::Module& module, const Capabilities& capabilities) {
+Ancestry legalize(ir::Module& module, const Capabilities& capabilities, std::vector<std::string>& notes) {
   Ancestry ancestry(module.id_limit());
   Values pending = module.sorted();
   std::reverse(pending.begin(), pending.end());
@@ -51,7 +62,15 @@ Ancestry legalize(ir::Module& module, const Capabilities& capabilities) {
     const int first_new = module.id_limit();
     ops::Builder builder(module, value->origin);
     std::string_view ancestor = ancestry[value->id];
-    Value replacement = is_anchor(value) && !value->is(Op::norm) ? unify_types(builder, value) : nullptr;
+    Value replacement = nullptr;
+    if (ops::is_narrow_product(*value)) {
+      if (has_kernel(value, capabilities)) continue;
+      notes.push_back(format("{} at node {} has no {}-bit kernel on this target, and is computed in floats",
+                             value->op, quote(value->origin), ops::is_int4_product(*value) ? 4 : 8));
+      replacement = ops::widen_product(builder, value, capabilities.widened_factors);
+    } else if (is_anchor(value) && !value->is(Op::norm)) {
+      replacement = unify_types(builder, value);
+    }
     if (replacement == nullptr && !has_kernel(value, capabilities)) {
       replacement = ops::decompose(builder, value);
       if (ancestor.empty()) ancestor = to_string(value->op);

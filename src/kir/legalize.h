@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace gk::kir {
 using Ancestry = std::vector<std::string_view>;
 
 /// Decomposes everything that the target has no kernel for, and gives the operands of each anchor one type.
-Ancestry legalize(ir::Module& module, const Capabilities& capabilities);
+/// `notes` gets a line for each narrow product that is computed in floats.
+Ancestry legalize(ir::Module& module, const Capabilities& capabilities, std::vector<std::string>& notes);
 
 }  // namespace gk::kir

@@ -273,9 +273,12 @@ bool runs_on_host(Value value, const Capabilities& capabilities) {
 Plan lower(ir::Module& module, const Capabilities& capabilities) { return lower(module, capabilities, {}); }
 
 Plan lower(ir::Module& module, const Capabilities& capabilities, std::span<const Cache> caches) {
-  Ancestry ancestry = legalize(module, capabilities);
+  std::vector<std::string> notes;
+  Ancestry ancestry = legalize(module, capabilities, notes);
   Placements placements = plan_fusion(module, capabilities);
-  return Lowering(module, capabilities, std::move(ancestry), std::move(placements), caches).run();
+  Plan plan = Lowering(module, capabilities, std::move(ancestry), std::move(placements), caches).run();
+  plan.notes = std::move(notes);
+  return plan;
 }
 
 }  // namespace gk::kir

@@ -23,6 +23,10 @@ struct Capabilities {
   /// The offset and strides of an anchor's operands are multiples of this many bytes, if the length of their
   /// rows allows it; an operand that is not is copied.
   std::int64_t operand_alignment = 1;
+  /// Whether kernels convert between fp32 and f8e4m3fn themselves. Otherwise that is done with tables.
+  bool converts_fp8 = false;
+  /// What the operands of an 8-bit product are converted to if the target has no kernel for it.
+  DType widened_factors = DType::f32;
 };
 
 /// Whether an instruction has no kernel, so that the runtime must cut the graph there.

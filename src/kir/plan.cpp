@@ -13,7 +13,12 @@ namespace {
 using Kind = Node::Kind;
 
 std::vector<const View*> operand_views(const Kernel& kernel) {
-  if (const auto* matmul = std::get_if<Matmul>(&kernel.anchor)) return {&matmul->a, &matmul->b};
+  if (const auto* matmul = std::get_if<Matmul>(&kernel.anchor)) {
+    std::vector<const View*> views{&matmul->a, &matmul->b};
+    if (matmul->int4) views.push_back(&matmul->int4->scales);
+    if (matmul->int4 && matmul->int4->zeros) views.push_back(&*matmul->int4->zeros);
+    return views;
+  }
   if (const auto* conv = std::get_if<Conv>(&kernel.anchor)) return {&conv->x, &conv->w};
   if (const auto* norm = std::get_if<GroupNorm>(&kernel.anchor)) return {&norm->x};
   if (const auto* sweep = std::get_if<Sweep>(&kernel.anchor)) return {&sweep->x};

@@ -55,7 +55,9 @@ struct Node {
     load,      ///< buffer[expr]; or 0, reading nothing, where the bool args[0] is given and false.
     apply,     ///< fn(args), with operands of one type, but for select's condition.
     convert,   ///< args[0] as `type`, by way of `via` (so f32 by way of f16 rounds).
-    bitcast,   ///< The bits of args[0] stored as `via`, read as `as`, then widened to `type`.
+    /// The bits of args[0] stored as `via`, read as `as`, then widened to `type`. With
+    /// Capabilities::converts_fp8, one of the two may be f8e4m3fn, which widens to fp32.
+    bitcast,
     /// Gives the index variable `expr`, for later expressions, the integer args[0], plus `limit` if that is
     /// negative. If it is then outside [0, limit), the variable is 0 and the status `buffer`, unless that is
     /// kNone, gets 1 at position `integer`.
@@ -92,18 +94,33 @@ struct Store {
 /// No anchor: the nodes are the whole kernel.
 struct Loops {};
 
+/// 4-bit weights, as in ops/narrow.h. Matmul::b holds the codes as u8 [1, 1, k / 2, n * parts], and these
+/// views are [1, 1, k / group, n * parts].
+///
+/// If the target packs weights, each four bytes of codes hold rows 0, 2, 4, 6, 1, 3, 5, 7 from the lowest
+/// bits up. There are then no zeros: `scales` has twice the rows, each scale followed by an offset, and a
+/// weight is (code - 8) * scale + offset.
+struct Int4 {
+  std::int64_t group = 0;
+  View scales;
+  std::optional<View> zeros;
+};
+
 /// a[outer, inner, m, k] times b[outer, inner, k, n * parts]: two batch axes, whose strides may be 0. One of
-/// the last two strides of each operand is 1. Operands have one type. The kernel's axes are {outer, inner, m,
-/// n}. With two parts (a gated unit), part p at column j is column p * n + j of the product.
+/// the last two strides of each operand is 1. Operands have one type, or those of ops/narrow.h. The
+/// kernel's axes are {outer, inner, m, n}. With two parts (a gated unit), part p at column j is column p * n
+/// + j of the product.
 struct Matmul {
   View a;
   View b;
   int parts = 1;
+  std::optional<Int4> int4;
 };
 
-/// x[n, c, space...] with w[o, c / groups, window...], of one type. The channel stride of x is 1, and its
-/// other axes are dense around a pixel stride of c or more. w is dense in the order [o, window..., c] if the
-/// target packs weights. The kernel's axes are {pixel, o}, where pixel counts row-major through {n, out...}.
+/// x[n, c, space...] with w[o, c / groups, window...], of types as in Matmul. The channel stride of x is 1,
+/// and its other axes are dense around a pixel stride of c or more. w is dense in the order [o, window..., c]
+/// if the target packs weights. The kernel's axes are {pixel, o}, where pixel counts row-major through {n,
+/// out...}.
 struct Conv {
   View x;
   View w;
@@ -171,6 +188,8 @@ struct Plan {
   std::size_t setup_count = 0;
   /// The message for each flag of the status buffer.
   std::vector<std::string> faults;
+  /// Slow paths that the user should know of.
+  std::vector<std::string> notes;
 };
 
 /// The buffers that a kernel reads and writes, without repeats or the status buffer.

@@ -22,7 +22,11 @@ class Printer {
   std::string operator()(const Loops& /*loops*/) const { return {}; }
 
   std::string operator()(const Matmul& matmul) const {
-    return format("  matmul[parts={}]\n", matmul.parts) + line("a", matmul.a) + line("b", matmul.b);
+    const std::string operands = line("a", matmul.a) + line("b", matmul.b);
+    const std::optional<Int4>& int4 = matmul.int4;
+    if (!int4) return format("  matmul[parts={}]\n", matmul.parts) + operands;
+    return format("  matmul[parts={},int4_group={}]\n", matmul.parts, int4->group) + operands +
+           line("scales", int4->scales) + (int4->zeros ? line("zeros", *int4->zeros) : "");
   }
 
   std::string operator()(const Conv& conv) const {

@@ -95,7 +95,7 @@ void keep_batches_apart(ir::Module& module, const Capabilities& capabilities) {
   // With fewer rows in a batch, tiles would be mostly empty, and the copy is small.
   constexpr std::int64_t kLeastRows = 64;
   for (Value matmul : module.sorted()) {
-    if (!matmul->is(Op::matmul) || matmul->rank() == matmul->inputs[1]->rank() ||
+    if (!matmul->is(Op::matmul) || matmul->inputs.size() > 2 || matmul->rank() == matmul->inputs[1]->rank() ||
         typical_value(matmul->dim(-2)) < kLeastRows || reads_left_operand_in_place(matmul, capabilities)) {
       continue;
     }

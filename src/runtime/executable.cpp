@@ -15,6 +15,8 @@ struct Executable::State {
         routine(module, *target, false, report.notes),
         staging(module.parameters().size()) {
     routine.collect_segments(segments);
+    for (const Segment* segment : segments)
+      report.notes.insert(report.notes.end(), segment->plan().notes.begin(), segment->plan().notes.end());
   }
 
   Device& load() {

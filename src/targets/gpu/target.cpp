@@ -34,7 +34,8 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
             .packs_weights = true,
             .gated_matmul = true,
             .joins_in_place = true,
-            .operand_alignment = 16};
+            .operand_alignment = 16,
+            .widened_factors = DType::f16};
   }
 
   std::vector<std::unique_ptr<runtime::Code>> compile(std::span<const kir::Plan* const> plans,

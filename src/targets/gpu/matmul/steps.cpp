@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "ops/narrow.h"
 #include "targets/gpu/templates.h"
 
 namespace gk::gpu::matmul {
 
 bool has_anchor(const ir::Instruction& instruction, const Architecture& /*architecture*/) {
+  if (ops::is_narrow_product(instruction)) return false;
   const auto is_single_or_half = [](ir::Value x) { return compute_type(x->dtype()) == DType::f32; };
   if (!std::all_of(instruction.inputs.begin(), instruction.inputs.end(), is_single_or_half)) return false;
   if (instruction.is(ir::Op::matmul)) return true;
