@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sym/numbered.h"
+
 namespace gk::kir {
 
 std::vector<Cache> find_caches(const ir::Module& module) {
@@ -30,9 +32,11 @@ std::vector<Cache> find_caches(const ir::Module& module) {
     if (twin != caches.end()) {
       caches.push_back({parameter, output, axis, twin->past_room, twin->present_room, twin->copied});
     } else {
-      caches.push_back({parameter, output, axis, Expr::fresh("past_room", {}, kTypicalRows),
-                        Expr::fresh("present_room", {}, kTypicalRows),
-                        Expr::fresh("copied", {}, kTypicalRows)});
+      // Fresh symbols would make the kernels' source depend on what the process did before.
+      const std::int64_t first = 3 * std::ssize(caches);
+      caches.push_back({parameter, output, axis, sym::late_symbol("past_room", first, kTypicalRows),
+                        sym::late_symbol("present_room", first + 1, kTypicalRows),
+                        sym::late_symbol("copied", first + 2, kTypicalRows)});
     }
   }
   return caches;

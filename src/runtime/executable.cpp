@@ -3,7 +3,10 @@
 #include <exception>
 #include <mutex>
 
+#include "base/error.h"
 #include "runtime/cache_buffer.h"
+#include "runtime/destinations.h"
+#include "runtime/kernel_archive.h"
 #include "runtime/routine.h"
 
 namespace gk::runtime {
@@ -28,13 +31,39 @@ struct Executable::State {
     return *device;
   }
 
-  std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs, std::vector<KernelTime>* times) {
+  std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs, RunMode mode,
+                                std::span<const DeviceTensor> destinations = {}) {
+    load();
+    const std::vector<DeviceTensor> direct = directly_writable(*device, destinations, inputs);
     std::vector<DeviceTensor> results;
     for (Slot& result :
-         routine.run(load(), std::vector<Slot>(inputs.begin(), inputs.end()), {}, {true, times})) {
+         routine.run(*device, std::vector<Slot>(inputs.begin(), inputs.end()), {}, mode, direct))
       results.push_back(result.on_device(*device));
-    }
+    deliver(*device, results, destinations);
     return results;
+  }
+
+  /// Gives the results of `work` once the device is done with it.
+  template <class Work>
+  auto finished(const Work& work) {
+    decltype(work()) results;
+    try {
+      results = work();
+    } catch (...) {
+      finish();  // A bad index earlier in the run is the likelier cause.
+      throw;
+    }
+    finish();
+    return results;
+  }
+
+  /// Reports a fault that a run which nobody waited for has met by now.
+  void check_earlier_runs() {
+    try {
+      for (Segment* segment : segments) segment->check_faults();
+    } catch (const Error& error) {
+      fail(error.kind(), "an earlier run, which was not waited for, failed: {}", error.what());
+    }
   }
 
   /// Clears every flag, so that one run's bad index is not blamed on the next.
@@ -86,6 +115,13 @@ std::vector<const kir::Plan*> Executable::plans() const {
   return all;
 }
 
+KernelArchive Executable::save_kernels() const {
+  const std::scoped_lock lock(state_->mutex);
+  KernelArchive archive;
+  if (!state_->segments.empty()) state_->segments.front()->code().save(archive);
+  return archive;
+}
+
 void Executable::load() {
   const std::scoped_lock lock(state_->mutex);
   state_->load();
@@ -93,6 +129,7 @@ void Executable::load() {
 
 std::vector<Tensor> Executable::run(std::span<const Tensor> inputs) {
   const std::scoped_lock lock(state_->mutex);
+  state_->check_earlier_runs();
   Device& device = state_->load();
   std::vector<Slot> slots;
   for (const Tensor& input : inputs) {
@@ -105,16 +142,12 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs) {
     slots.emplace_back(DeviceTensor{input.type(), input.shape(), std::move(memory)});
   }
 
-  std::vector<Tensor> results;
-  try {
+  return state_->finished([&] {
+    std::vector<Tensor> results;
     for (Slot& result : state_->routine.run(device, std::move(slots), {}, {}))
       results.push_back(result.on_host(device));
-  } catch (...) {
-    state_->finish();  // A bad index earlier in the run is the likelier cause.
-    throw;
-  }
-  state_->finish();
-  return results;
+    return results;
+  });
 }
 
 std::vector<DeviceTensor> Executable::place(std::span<const Tensor> inputs) {
@@ -132,9 +165,12 @@ std::vector<DeviceTensor> Executable::place(std::span<const Tensor> inputs) {
   return placed;
 }
 
-std::vector<DeviceTensor> Executable::run(std::span<const DeviceTensor> inputs) {
+std::vector<DeviceTensor> Executable::run(std::span<const DeviceTensor> inputs, const RunOptions& options) {
+  GK_ASSERT(options.destinations.empty() || options.destinations.size() == module().outputs().size());
   const std::scoped_lock lock(state_->mutex);
-  return state_->run(inputs, nullptr);
+  state_->check_earlier_runs();
+  const auto work = [&] { return state_->run(inputs, {.grows_caches = true}, options.destinations); };
+  return options.waits ? state_->finished(work) : work();
 }
 
 void Executable::finish() {
@@ -145,7 +181,7 @@ void Executable::finish() {
 std::vector<KernelTime> Executable::profile(std::span<const DeviceTensor> inputs) {
   const std::scoped_lock lock(state_->mutex);
   std::vector<KernelTime> times;
-  state_->run(inputs, &times);
+  state_->run(inputs, {.grows_caches = true, .times = &times});
   state_->finish();
   return times;
 }

@@ -37,6 +37,14 @@ struct KernelTime {
   std::int64_t operations = 0;
 };
 
+struct RunOptions {
+  /// By output, if not empty: dense memory that receives the result, or null memory for none. It may be
+  /// larger than the result. Kernels write to it directly, unless it is unaligned or overlaps another buffer.
+  std::span<const DeviceTensor> destinations;
+  /// Whether the run ends with `finish`, before any other run starts.
+  bool waits = false;
+};
+
 /// Runs may come from any thread. Each takes one input for each parameter, in order, and throws
 /// invalid_input, naming the input or node, if a type or shape does not fit. Results belong to the caller.
 class Executable {
@@ -53,6 +61,8 @@ class Executable {
   /// The fused kernels, in running order.
   std::vector<const kir::Plan*> plans() const;
 
+  KernelArchive save_kernels() const;
+
   /// Opens the device and puts the weights on it.
   void load();
 
@@ -62,7 +72,7 @@ class Executable {
   /// Queues a run on device memory and does not wait for it. If the caller has dropped the last results and
   /// passes the same inputs, it allocates nothing.
   /// A key/value cache that is passed back grows in place, unless a longer result from it is still held.
-  std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs);
+  std::vector<DeviceTensor> run(std::span<const DeviceTensor> inputs, const RunOptions& options = {});
   /// Waits for queued runs, and throws if one met an index out of range.
   void finish();
 

@@ -15,8 +15,13 @@ using ir::Value;
 /// The values and sizes of one run.
 class Routine::Run {
  public:
-  Run(Routine& routine, Device& device, Bindings sizes, RunMode mode)
-      : routine_(routine), device_(device), sizes_(std::move(sizes)), mode_(mode) {}
+  Run(Routine& routine, Device& device, Bindings sizes, RunMode mode,
+      std::span<const DeviceTensor> destinations)
+      : routine_(routine), device_(device), sizes_(std::move(sizes)), mode_(mode) {
+    for (std::size_t i = 0; i < destinations.size(); ++i) {
+      if (destinations[i].memory) destinations_.emplace(routine.module_.outputs()[i].value, &destinations[i]);
+    }
+  }
 
   std::vector<Slot> operator()(std::vector<Slot> inputs) {
     const ir::Values& parameters = routine_.module_.parameters();
@@ -44,12 +49,22 @@ class Routine::Run {
     return slots_[value] = Slot(ref::evaluate(*value, {}, sizes_));
   }
 
+  std::vector<DeviceTensor> destinations_of(const Stage& stage) const {
+    std::vector<DeviceTensor> chosen(destinations_.empty() ? 0 : stage.outputs.size());
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      const auto given = destinations_.find(stage.outputs[i]);
+      if (given != destinations_.end()) chosen[i] = *given->second;
+    }
+    return chosen;
+  }
+
   void run_stage(const Stage& stage, Segment* segment) {
     for (const ir::Requirement& requirement : stage.requirements) requirement.check(sizes_);
     if (segment != nullptr) {
       std::vector<DeviceTensor> inputs;
       for (Value input : stage.inputs) inputs.push_back(slot(input).on_device(device_));
-      std::vector<DeviceTensor> results = segment->run(std::move(inputs), sizes_, mode_);
+      std::vector<DeviceTensor> results =
+          segment->run(std::move(inputs), sizes_, mode_, destinations_of(stage));
       for (std::size_t i = 0; i < results.size(); ++i) slots_[stage.outputs[i]] = Slot(std::move(results[i]));
     }
     for (Value step : stage.host_steps) run_on_host(step);
@@ -111,6 +126,7 @@ class Routine::Run {
   Bindings sizes_;
   RunMode mode_;
   std::unordered_map<Value, Slot> slots_;
+  std::unordered_map<Value, const DeviceTensor*> destinations_;
 };
 
 Routine::Routine(const ir::Module& module, const Target& target, bool is_body,
@@ -148,8 +164,9 @@ std::optional<std::int64_t> Routine::growing_axis(Value parameter) const {
   return std::nullopt;
 }
 
-std::vector<Slot> Routine::run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode) {
-  return Run(*this, device, std::move(sizes), mode)(std::move(inputs));
+std::vector<Slot> Routine::run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode,
+                               std::span<const DeviceTensor> destinations) {
+  return Run(*this, device, std::move(sizes), mode, destinations)(std::move(inputs));
 }
 
 }  // namespace gk::runtime

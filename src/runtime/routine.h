@@ -21,8 +21,9 @@ class Routine {
   /// The axis along which a parameter grows, if it is a key/value cache.
   std::optional<std::int64_t> growing_axis(ir::Value parameter) const;
 
-  /// `sizes` holds the symbols of outer modules.
-  std::vector<Slot> run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode);
+  /// `sizes` holds the symbols of outer modules. `destinations` are offered to the segments, by output.
+  std::vector<Slot> run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode,
+                        std::span<const DeviceTensor> destinations = {});
 
  private:
   class Run;

@@ -71,8 +71,11 @@ ArenaLayout Segment::lay_out_arena(const Bindings& sizes) {
 }
 
 Frame Segment::make_frame(const Key& key, const Bindings& sizes) {
-  for (const ir::Requirement& requirement : graph_.requirements()) requirement.check(sizes);
-  const ArenaLayout layout = lay_out_arena(sizes);
+  if (!last_layout_ || last_layout_->first != key.sizes) {
+    for (const ir::Requirement& requirement : graph_.requirements()) requirement.check(sizes);
+    last_layout_ = {key.sizes, lay_out_arena(sizes)};
+  }
+  const ArenaLayout& layout = last_layout_->second;
   if (!arena_ || layout.bytes > arena_bytes_) {
     // A size that creeps up, as a sequence does, should not move the arena at every step.
     const std::size_t bytes = std::max(layout.bytes, arena_ ? arena_bytes_ + arena_bytes_ / 4 : 0);
@@ -195,12 +198,18 @@ void Segment::prepare_next_token(Key key, const Bindings& sizes) {
   }
 }
 
-std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode) {
+std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode,
+                                       std::span<const DeviceTensor> destinations) {
   std::vector<DeviceTensor> results;
   for (const ir::Output& output : graph_.outputs())
     results.push_back({output.value->dtype(), sizes(output.value->dims())});
   make_pasts_usable(inputs, sizes);
-  const bool grows_in_place = place_presents(inputs, results, sizes, mode.grows_caches);
+  for (std::size_t i = 0; i < destinations.size(); ++i) {
+    if (has_room(destinations[i], results[i])) results[i].memory = destinations[i].memory;
+  }
+  const auto is_placed = [&](const kir::Cache& cache) { return results[cache.output].memory != nullptr; };
+  const bool grow = mode.grows_caches && std::none_of(caches_.begin(), caches_.end(), is_placed);
+  const bool grows_in_place = place_presents(inputs, results, sizes, grow);
 
   Key key{sizes(symbols_)};
   for (const DeviceTensor& input : inputs) key.addresses.push_back(input.memory.get());

@@ -24,11 +24,14 @@ class Segment {
 
   const kir::Plan& plan() const { return plan_; }
   void set_code(std::unique_ptr<Code> code) { code_ = std::move(code); }
+  Code& code() const { return *code_; }
   void load(Device& device);
 
   const std::vector<kir::Cache>& caches() const { return caches_; }
 
-  std::vector<DeviceTensor> run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode);
+  /// A result is written to its entry in `destinations`, if there is one with memory and enough room.
+  std::vector<DeviceTensor> run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode,
+                                std::span<const DeviceTensor> destinations = {});
 
   /// Throws if a finished run met an index out of range.
   void check_faults();
@@ -65,6 +68,7 @@ class Segment {
   Memory status_;
   Memory arena_;
   std::size_t arena_bytes_ = 0;
+  std::optional<std::pair<Ints, ArenaLayout>> last_layout_;  ///< With its sizes.
   std::vector<Recycler> outputs_;
   Bindings last_token_;  ///< The sizes of the last run that grew its caches in place.
   std::unique_ptr<Code> code_;

@@ -12,6 +12,8 @@
 
 namespace gk::runtime {
 
+struct KernelArchive;
+
 struct CompileOptions {
   /// Allows approximate exp, tanh and division, each good to about 1e-6. NaN and infinity keep their meaning.
   bool fast_math = true;
@@ -19,12 +21,16 @@ struct CompileOptions {
   bool exhaustive_tune = false;
   /// A folder to write generated sources and binaries to.
   std::string dump_folder;
+  /// Whether results are copied to the host. Only the interfaces read it, and each has its own default.
+  std::optional<bool> offload_copy;
+  /// The kernels of a saved program. Those that fit are not compiled again.
+  std::shared_ptr<const KernelArchive> saved;
 };
 
 struct CompileReport {
   std::size_t kernels = 0;           ///< In a run.
   std::size_t kernels_compiled = 0;  ///< Distinct sources given to a device compiler.
-  std::size_t kernels_cached = 0;    ///< Distinct sources found in the cache.
+  std::size_t kernels_cached = 0;    ///< Distinct sources found in the cache or a saved program.
   /// Every fallback to the host or to a slow path, a line each.
   std::vector<std::string> notes;
 };
@@ -73,6 +79,8 @@ class Code {
   virtual std::unique_ptr<Replay> record(const Frame& frame) = 0;
   /// How a kernel runs at these sizes, as "wgmma 128x256" or "oneDNN".
   virtual std::string describe(std::size_t kernel, const Bindings& sizes) = 0;
+  /// Gives the device code of all the plans that were compiled together with this one.
+  virtual void save(KernelArchive& /*archive*/) {}
 };
 
 class Target {

@@ -15,6 +15,11 @@ class MemoryStorage final : public Storage {
 
 std::size_t byte_count(DType type, const Ints& shape) { return element_count(shape) * size_of(type); }
 
+bool has_room(const DeviceTensor& destination, const DeviceTensor& result) {
+  return destination.memory && destination.type == result.type &&
+         element_count(destination.shape) >= element_count(result.shape);
+}
+
 DeviceTensor alias_on_device(const Tensor& tensor) {
   return {tensor.type(), tensor.shape(), Memory(std::make_shared<Tensor>(tensor), tensor.data())};
 }

@@ -9,6 +9,9 @@ namespace gk::runtime {
 
 std::size_t byte_count(DType type, const Ints& shape);
 
+/// Whether `destination` has memory that can hold `result` densely.
+bool has_room(const DeviceTensor& destination, const DeviceTensor& result);
+
 /// The same dense bytes, wherever they are, under the other class.
 DeviceTensor alias_on_device(const Tensor& tensor);
 Tensor alias_on_host(const DeviceTensor& tensor);

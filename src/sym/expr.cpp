@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "sym/numbered.h"
 #include "sym/polynomial.h"
 
 namespace gk {
@@ -16,6 +17,8 @@ namespace {
 
 using Kind = Expr::Kind;
 using Node = Expr::Node;
+
+std::atomic<std::int64_t> last_serial = 0;
 
 struct NodeHash {
   std::size_t operator()(const Node& node) const noexcept { return node.hash; }
@@ -96,10 +99,25 @@ Expr Expr::symbol(std::string_view name, Range range, std::int64_t hint) {
 }
 
 Expr Expr::fresh(std::string_view prefix, Range range, std::int64_t hint) {
-  static std::atomic<std::int64_t> count = 0;
   Node node = symbol(prefix, range, hint).node();
-  node.value = ++count;
+  node.value = ++last_serial;
   node.name = format("{}#{}", prefix, node.value);
+  return Expr(unique(std::move(node)));
+}
+
+std::int64_t sym::serial_of(Expr symbol) { return symbol.node().value; }
+
+Expr sym::restore_symbol(std::string_view name, std::int64_t serial, Range range, std::int64_t hint) {
+  for (std::int64_t last = last_serial; last < serial && !last_serial.compare_exchange_weak(last, serial);) {
+  }
+  Node node = Expr::symbol(name, range, hint).node();
+  node.value = serial;
+  return Expr(unique(std::move(node)));
+}
+
+Expr sym::late_symbol(std::string_view prefix, std::int64_t number, std::int64_t hint) {
+  Node node = Expr::symbol(format("{}#{}", prefix, number), {}, hint).node();
+  node.value = INT64_MAX / 2 + number;
   return Expr(unique(std::move(node)));
 }
 

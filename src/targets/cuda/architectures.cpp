@@ -43,14 +43,16 @@ gpu::Architecture with_features(std::string name, int generation) {
   return architecture;
 }
 
-int attribute(DeviceAttribute which) {
+int attribute(int device, DeviceAttribute which) {
   const DriverApi& api = driver_api();
   int value = 0;
-  api.check(api.cuDeviceGetAttribute(&value, which, api.device), "describe itself");
+  api.check(api.cuDeviceGetAttribute(&value, which, api.device(device)), "describe itself");
   return value;
 }
 
-int device_generation() { return 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor); }
+int device_generation(int device) {
+  return 10 * attribute(device, DeviceAttribute::major) + attribute(device, DeviceAttribute::minor);
+}
 
 }  // namespace
 
@@ -73,30 +75,31 @@ gpu::Architecture named_architecture(const std::string& name) {
        join(known));
 }
 
-gpu::Architecture device_architecture() {
-  const int generation = device_generation();
+gpu::Architecture device_architecture(int device) {
+  const int generation = device_generation(device);
   if (generation < kCards.front().generation) {
     fail(ErrorKind::unavailable, "This GPU is sm_{}, and graphkiln needs {} or later. Use the cpu target.",
          generation, kCards.front().architecture);
   }
   gpu::Architecture architecture =
       with_features(format("sm_{}{}", generation, generation == 90 ? "a" : ""), generation);
-  architecture.multiprocessors = attribute(DeviceAttribute::multiprocessors);
-  architecture.threads_per_multiprocessor = attribute(DeviceAttribute::threads_per_multiprocessor);
-  architecture.shared_bytes_per_multiprocessor = attribute(DeviceAttribute::shared_bytes_per_multiprocessor);
-  architecture.shared_bytes_per_block = attribute(DeviceAttribute::shared_bytes_per_block);
-  architecture.l2_bytes = attribute(DeviceAttribute::l2_bytes);
+  architecture.multiprocessors = attribute(device, DeviceAttribute::multiprocessors);
+  architecture.threads_per_multiprocessor = attribute(device, DeviceAttribute::threads_per_multiprocessor);
+  architecture.shared_bytes_per_multiprocessor =
+      attribute(device, DeviceAttribute::shared_bytes_per_multiprocessor);
+  architecture.shared_bytes_per_block = attribute(device, DeviceAttribute::shared_bytes_per_block);
+  architecture.l2_bytes = attribute(device, DeviceAttribute::l2_bytes);
   return architecture;
 }
 
-std::optional<runtime::PeakRates> device_peak_rates() {
-  const double cycles =
-      1e3 * attribute(DeviceAttribute::kilohertz) * attribute(DeviceAttribute::multiprocessors);
+std::optional<runtime::PeakRates> device_peak_rates(int device) {
+  const double cycles = 1e3 * attribute(device, DeviceAttribute::kilohertz) *
+                        attribute(device, DeviceAttribute::multiprocessors);
   // Memory moves data on both edges of its clock.
-  const double bytes =
-      2e3 * attribute(DeviceAttribute::memory_kilohertz) * attribute(DeviceAttribute::memory_bus_bits) / 8;
+  const double bytes = 2e3 * attribute(device, DeviceAttribute::memory_kilohertz) *
+                       attribute(device, DeviceAttribute::memory_bus_bits) / 8;
   for (const Card& card : kCards) {
-    if (card.generation == device_generation())
+    if (card.generation == device_generation(device))
       return {{bytes, cycles * card.half_operations, cycles * card.float_operations}};
   }
   return std::nullopt;

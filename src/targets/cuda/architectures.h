@@ -12,10 +12,10 @@ namespace gk::cuda {
 /// others.
 gpu::Architecture named_architecture(const std::string& name);
 
-/// That of the GPU here.
-gpu::Architecture device_architecture();
+/// That of a GPU here.
+gpu::Architecture device_architecture(int device = 0);
 
-/// Of the GPU here, if its architecture is a known one.
-std::optional<runtime::PeakRates> device_peak_rates();
+/// Of a GPU here, if its architecture is a known one.
+std::optional<runtime::PeakRates> device_peak_rates(int device);
 
 }  // namespace gk::cuda

@@ -30,7 +30,6 @@ void check(int status) {
 Api load() {
   Api api;
   try {
-    const CurrentContext current;
     const SharedLibrary library =
         open_library({"cuBLASLt", versioned_files("libcublasLt.so", driver_api().version), "cublas",
                       "It comes with the CUDA toolkit."});
@@ -42,10 +41,8 @@ Api load() {
   return api;
 }
 
-const Api& api() {
-  static const Api loaded = load();
-  return loaded;
-}
+/// A handle serves one device.
+const Api& api() { return for_current_device<Api>(load); }
 
 /// Column-major, so each is the transpose of graphkiln's: out' = b' a'.
 struct Matrix {
@@ -195,7 +192,6 @@ void run(const Problem& problem, const Suggestion& suggestion, const gpu::Librar
 }
 
 std::vector<gpu::Algorithm> plan(const Problem& problem) {
-  const CurrentContext current;
   // The heuristic looks only at whether there is a bias, and at its alignment.
   alignas(16) static constexpr float kAnyBias = 0;
   const Descriptors d(problem, (problem.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? &kAnyBias : nullptr);
@@ -225,7 +221,7 @@ std::string why_unavailable() { return api().missing; }
 
 gpu::Planner make_planner(const kir::Matmul& matmul) {
   return [matmul](const kir::SimpleEpilogue& epilogue, const Bindings& sizes, int count) {
-    static auto& cache = *new PlanCache<Problem>();  // Never destroyed: the library may be gone by then.
+    auto& cache = for_current_device<PlanCache<Problem>>([] { return PlanCache<Problem>(); });
     const auto problem = problem_of(matmul, epilogue, sizes, count);
     if (!problem || !api().missing.empty()) return std::vector<gpu::Algorithm>();
     return cache.find_or_plan(*problem, [&] { return plan(*problem); });

@@ -31,7 +31,6 @@ void check(int status) {
 Api load() {
   Api api;
   try {
-    const CurrentContext current;
     const SharedLibrary library = open_library(
         {"cuDNN 9",
          {"libcudnn.so.9"},
@@ -45,10 +44,8 @@ Api load() {
   return api;
 }
 
-const Api& api() {
-  static const Api loaded = load();
-  return loaded;
-}
+/// A handle serves one device.
+const Api& api() { return for_current_device<Api>(load); }
 
 /// The library's one handle serves one thread at a time.
 std::mutex handle_mutex;
@@ -300,7 +297,6 @@ void run(const Descriptor& plan, const gpu::LibraryOperands& operands, void* str
 
 std::vector<gpu::Algorithm> plan(const Problem& problem) {
   constexpr std::size_t kMostConfigurations = 128;
-  const CurrentContext current;
   const std::scoped_lock lock(handle_mutex);
   const Descriptor heuristic = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
                                    .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {make_graph(problem)})
@@ -342,7 +338,7 @@ std::string why_unavailable() { return api().missing; }
 
 gpu::Planner make_planner(const kir::Conv& conv) {
   return [conv](const kir::SimpleEpilogue& epilogue, const Bindings& sizes, int count) {
-    static auto& cache = *new PlanCache<Problem>();  // Never destroyed: the library may be gone by then.
+    auto& cache = for_current_device<PlanCache<Problem>>([] { return PlanCache<Problem>(); });
     const auto problem = problem_of(conv, epilogue, sizes, count);
     if (!problem || !api().missing.empty()) return std::vector<gpu::Algorithm>();
     return cache.find_or_plan(*problem, [&] { return plan_if_supported(*problem); });

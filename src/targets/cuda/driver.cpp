@@ -7,9 +7,12 @@
 #include "targets/cuda/architectures.h"
 #include "targets/cuda/driver_api.h"
 #include "targets/cuda/tensor_map.h"
+#include "targets/gpu/queue.h"
 
 namespace gk::cuda {
 namespace {
+
+// Each object here is made while its device's context is current.
 
 using gpu::GraphNode;
 
@@ -18,19 +21,10 @@ constexpr int kProgrammaticGraphsVersion = 12030;
 
 void check(Result result, const char* action) { driver_api().check(result, action); }
 
-Handle primary_context() {
-  static const Handle context = [] {
-    Handle retained = nullptr;
-    check(driver_api().cuDevicePrimaryCtxRetain(&retained, driver_api().device), "open");
-    return retained;
-  }();
-  return context;
-}
-
 /// Owns a handle. Errors are ignored when it is destroyed, since the driver may have shut down by then.
 std::shared_ptr<void> owned(Handle handle, Result (*destroy)(Handle)) {
-  return {handle, [destroy](Handle done) {
-            const CurrentContext current;
+  return {handle, [destroy, device = CurrentContext::device()](Handle done) {
+            const CurrentContext current(device);
             destroy(done);
           }};
 }
@@ -53,7 +47,7 @@ LaunchShape shape_of(const gpu::Launch& launch) {
 /// The driver only reads it.
 void* parameter_of(const GraphNode& node) { return const_cast<std::byte*>(node.launch.parameters.data()); }
 
-void enqueue(const GraphNode& node, Handle stream, bool starts_early) {
+void launch_on(const GraphNode& node, Handle stream, bool starts_early) {
   if (node.call) return node.call(stream);
   std::array<LaunchAttribute, 2> attributes{};
   LaunchConfig config{shape_of(node.launch), stream, attributes.data(), 0};
@@ -69,32 +63,55 @@ void enqueue(const GraphNode& node, Handle stream, bool starts_early) {
   check(driver_api().cuLaunchKernelEx(&config, node.function, &parameter, nullptr), "launch a kernel");
 }
 
+Handle make_stream(unsigned flags) {
+  Handle stream = nullptr;
+  check(driver_api().cuStreamCreate(&stream, flags), "make a stream");
+  return stream;
+}
+
+Handle new_event() {
+  Handle event = nullptr;
+  check(driver_api().cuEventCreate(&event, kEventWithoutTiming), "make an event");
+  return event;
+}
+
+gpu::Queue::Marker make_marker() {
+  Handle event = new_event();
+  return {
+      [event](Handle stream) { check(driver_api().cuEventRecord(event, stream), "record an event"); },
+      [event](Handle stream) { check(driver_api().cuStreamWaitEvent(stream, event, 0), "order a stream"); }};
+}
+
 class CudaEvent final : public gpu::Event {
  public:
-  explicit CudaEvent(Handle stream) : stream_(stream) {
-    const CurrentContext current;
-    Handle event = nullptr;
-    check(api_.cuEventCreate(&event, kEventWithoutTiming), "make an event");
-    event_ = owned(event, api_.cuEventDestroy_v2);
-  }
+  explicit CudaEvent(gpu::Queue& queue) : queue_(queue) {}
 
   void record() override {
-    const CurrentContext current;
-    check(api_.cuEventRecord(event_.get(), stream_), "record an event");
+    const CurrentContext current(device_);
+    queue_.add([&](Handle stream) { check(api_.cuEventRecord(event_.get(), stream), "record an event"); });
   }
   void wait() override { check(api_.cuEventSynchronize(event_.get()), "finish its work"); }
 
  private:
   const DriverApi& api_ = driver_api();
-  Handle stream_;
-  std::shared_ptr<void> event_;
+  int device_ = CurrentContext::device();
+  gpu::Queue& queue_;
+  std::shared_ptr<void> event_ = owned(new_event(), api_.cuEventDestroy_v2);
 };
+
+/// Waits for all work before something is freed. A device that has failed has none left.
+void drain(gpu::Queue& queue) noexcept {
+  try {
+    driver_api().cuStreamSynchronize(queue.own_stream());
+  } catch (const Error&) {
+    return;
+  }
+}
 
 class CudaModule final : public gpu::Module {
  public:
-  CudaModule(const std::string& binary, const gpu::Architecture& architecture, Handle stream)
-      : architecture_(architecture), stream_(stream) {
-    const CurrentContext current;
+  CudaModule(const std::string& binary, const gpu::Architecture& architecture, gpu::Queue& queue)
+      : architecture_(architecture), queue_(queue) {
     const Result result = api_.cuModuleLoadData(&module_, binary.data());
     if (result == kNoBinaryForGpu) {
       fail(ErrorKind::invalid_input,
@@ -106,13 +123,13 @@ class CudaModule final : public gpu::Module {
   CudaModule(const CudaModule&) = delete;
   CudaModule& operator=(const CudaModule&) = delete;
   ~CudaModule() override {
-    const CurrentContext current;
-    api_.cuStreamSynchronize(stream_);
+    const CurrentContext current(device_);
+    drain(queue_);
     api_.cuModuleUnload(module_);
   }
 
   gpu::Function find(const std::string& entry) override {
-    const CurrentContext current;
+    const CurrentContext current(device_);
     Handle function = nullptr;
     check(api_.cuModuleGetFunction(&function, module_, entry.c_str()), "load a kernel");
     int static_bytes = 0;
@@ -134,15 +151,15 @@ class CudaModule final : public gpu::Module {
  private:
   const DriverApi& api_ = driver_api();
   const gpu::Architecture& architecture_;
-  Handle stream_;
+  int device_ = CurrentContext::device();
+  gpu::Queue& queue_;
   Handle module_ = nullptr;
 };
 
 /// It is captured from a stream, since that is the only way in for library calls.
 class CudaGraph final : public gpu::Graph {
  public:
-  CudaGraph(std::span<const GraphNode> nodes, Handle capturing_stream, Handle stream) : stream_(stream) {
-    const CurrentContext current;
+  CudaGraph(std::span<const GraphNode> nodes, Handle capturing_stream, gpu::Queue& queue) : queue_(queue) {
     check(api_.cuStreamBeginCapture_v2(capturing_stream, kCaptureRelaxed), "begin a graph");
     Handle graph = nullptr;
     try {
@@ -159,12 +176,13 @@ class CudaGraph final : public gpu::Graph {
   }
 
   void launch() override {
-    const CurrentContext current;
-    check(api_.cuGraphLaunch(executable_.get(), stream_), "launch a graph");
+    const CurrentContext current(device_);
+    queue_.add(
+        [&](Handle stream) { check(api_.cuGraphLaunch(executable_.get(), stream), "launch a graph"); });
   }
 
   void update(std::size_t node, const GraphNode& replacement) override {
-    const CurrentContext current;
+    const CurrentContext current(device_);
     void* parameter = parameter_of(replacement);
     const KernelNodeParams params{replacement.function, shape_of(replacement.launch), &parameter};
     check(api_.cuGraphExecKernelNodeSetParams_v2(executable_.get(), ends_[node].front(), &params),
@@ -182,7 +200,7 @@ class CudaGraph final : public gpu::Graph {
         is_followed[earlier] = true;
       }
       follow(node.after, stream);
-      enqueue(node, stream, starts_early);
+      launch_on(node, stream, starts_early);
       int status = 0;
       const Handle* ends = nullptr;
       std::size_t count = 0;
@@ -208,7 +226,8 @@ class CudaGraph final : public gpu::Graph {
   }
 
   const DriverApi& api_ = driver_api();
-  Handle stream_;
+  int device_ = CurrentContext::device();
+  gpu::Queue& queue_;
   std::vector<std::vector<Handle>> ends_;  ///< For each node, the driver's nodes that it ends with.
   std::shared_ptr<void> graph_;
   std::shared_ptr<void> executable_;
@@ -216,29 +235,23 @@ class CudaGraph final : public gpu::Graph {
 
 class CudaDriver final : public gpu::Driver {
  public:
-  CudaDriver() {
-    const CurrentContext current;
-    // The queue is a blocking stream, so it is ordered with what callers put on the default one.
-    check(api_.cuStreamCreate(&stream_, 0), "make a stream");
-    check(api_.cuStreamCreate(&capturing_stream_, kStreamNonBlocking), "make a stream");
-  }
-
   std::string name() const override {
     std::array<char, 256> name{};
-    check(api_.cuDeviceGetName(name.data(), name.size() - 1, api_.device), "name itself");
+    check(api_.cuDeviceGetName(name.data(), name.size() - 1, api_.device(device_)), "name itself");
     return name.data();
   }
 
-  std::optional<runtime::PeakRates> peak_rates() const override { return device_peak_rates(); }
+  runtime::DeviceId id() const override { return {runtime::DeviceId::Kind::cuda, device_}; }
+  std::optional<runtime::PeakRates> peak_rates() const override { return device_peak_rates(device_); }
 
   std::byte* allocate(std::size_t bytes) override {
-    const CurrentContext current;
+    const CurrentContext current(device_);
     void* memory = nullptr;
     return allocated(api_.cuMemAlloc_v2(&memory, bytes), memory);
   }
 
   std::byte* allocate_pinned(std::size_t bytes) override {
-    const CurrentContext current;
+    const CurrentContext current(device_);
     void* memory = nullptr;
     return allocated(api_.cuMemHostAlloc(&memory, bytes, kHostPortableAndMapped), memory);
   }
@@ -247,39 +260,48 @@ class CudaDriver final : public gpu::Driver {
   void free_pinned(std::byte* memory) override { release(memory, api_.cuMemFreeHost); }
 
   void copy(std::byte* destination, const std::byte* source, std::size_t bytes) override {
-    const CurrentContext current;
-    check(api_.cuMemcpyAsync(destination, source, bytes, stream_), "copy memory");
+    enqueue(
+        [&](Handle stream) { check(api_.cuMemcpyAsync(destination, source, bytes, stream), "copy memory"); });
   }
 
   void clear(std::byte* destination, std::size_t bytes) override {
-    const CurrentContext current;
-    check(api_.cuMemsetD8Async(destination, 0, bytes, stream_), "clear memory");
+    enqueue(
+        [&](Handle stream) { check(api_.cuMemsetD8Async(destination, 0, bytes, stream), "clear memory"); });
   }
 
-  std::unique_ptr<gpu::Event> make_event() override { return std::make_unique<CudaEvent>(stream_); }
+  std::unique_ptr<gpu::Event> make_event() override {
+    const CurrentContext current(device_);
+    return std::make_unique<CudaEvent>(queue_);
+  }
 
   void synchronize() override {
-    const CurrentContext current;
-    check(api_.cuStreamSynchronize(stream_), "finish its work");
+    const CurrentContext current(device_);
+    check(api_.cuStreamSynchronize(queue_.own_stream()), "finish its work");
+  }
+
+  void enqueue(const std::function<void(void*)>& work) override {
+    const CurrentContext current(device_);
+    queue_.add(work);
   }
 
   std::unique_ptr<gpu::Module> load(const std::string& binary) override {
-    return std::make_unique<CudaModule>(binary, architecture_, stream_);
+    const CurrentContext current(device_);
+    return std::make_unique<CudaModule>(binary, architecture_, queue_);
   }
 
   gpu::device::TensorMap encode(const gpu::TensorMapLayout& layout) override {
-    const CurrentContext current;
+    const CurrentContext current(device_);
     return encode_tensor_map(layout);
   }
 
   void launch(const GraphNode& node) override {
-    const CurrentContext current;
-    enqueue(node, stream_, false);
+    enqueue([&](Handle stream) { launch_on(node, stream, false); });
   }
 
   std::unique_ptr<gpu::Graph> make_graph(std::span<const GraphNode> nodes) override {
     const std::scoped_lock lock(capture_mutex_);
-    return std::make_unique<CudaGraph>(nodes, capturing_stream_, stream_);
+    const CurrentContext current(device_);
+    return std::make_unique<CudaGraph>(nodes, capturing_stream_, queue_);
   }
 
  private:
@@ -290,31 +312,25 @@ class CudaDriver final : public gpu::Driver {
   }
 
   void release(std::byte* memory, Result (*free_memory)(void*)) {
-    const CurrentContext current;
-    api_.cuStreamSynchronize(stream_);
+    const CurrentContext current(device_);
+    drain(queue_);
     free_memory(memory);
   }
 
   const DriverApi& api_ = driver_api();
-  gpu::Architecture architecture_ = device_architecture();
-  Handle stream_ = nullptr;
-  Handle capturing_stream_ = nullptr;
+  int device_ = CurrentContext::device();
+  gpu::Architecture architecture_ = device_architecture(device_);
+  /// Its own stream is a blocking one, so it is ordered with what callers put on the default stream.
+  gpu::Queue queue_{make_stream(0), make_marker()};
+  Handle capturing_stream_ = make_stream(kStreamNonBlocking);
   std::mutex capture_mutex_;
 };
 
 }  // namespace
 
-CurrentContext::CurrentContext() { driver_api().cuCtxPushCurrent_v2(primary_context()); }
-
-CurrentContext::~CurrentContext() {
-  Handle popped = nullptr;
-  driver_api().cuCtxPopCurrent_v2(&popped);
-}
-
-gpu::Driver& open_driver() {
-  // Never destroyed: static objects of the caller's may hold device memory until the very end.
-  static auto* const driver = new CudaDriver();
-  return *driver;
+gpu::Driver& open_driver(int device) {
+  const CurrentContext current(device);
+  return for_current_device<CudaDriver>([] { return CudaDriver(); });
 }
 
 }  // namespace gk::cuda

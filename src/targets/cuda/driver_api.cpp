@@ -33,7 +33,9 @@ DriverApi load_driver() {
   }
   GK_CUDA_DRIVER_FUNCTIONS(GK_BIND_FUNCTION)
   Result result = api.cuInit(0);
-  if (result == 0) result = api.cuDeviceGet(&api.device, 0);
+  int first = 0;
+  if (result == 0) result = api.cuDeviceGet(&first, 0);
+  if (result == 0) result = api.cuDeviceGetCount(&api.device_count);
   if (result != 0) {
     fail(ErrorKind::unavailable,
          "The NVIDIA driver found no usable GPU ({}). Check nvidia-smi and CUDA_VISIBLE_DEVICES, or use the "
@@ -49,6 +51,16 @@ void DriverApi::check(Result result, const char* action) const {
   if (result == 0) return;
   fail(result == kOutOfMemory ? ErrorKind::out_of_memory : ErrorKind::device, "The GPU failed to {} ({}).",
        action, describe(*this, result));
+}
+
+int DriverApi::device(int index) const {
+  if (index < 0 || index >= device_count) {
+    fail(ErrorKind::unavailable, "There is no GPU {}: the NVIDIA driver shows {}, numbered from 0.", index,
+         device_count);
+  }
+  int handle = 0;
+  check(cuDeviceGet(&handle, index), "open");
+  return handle;
 }
 
 const DriverApi& driver_api() {

@@ -72,6 +72,9 @@ struct KernelNodeParams {
   X(cuInit, unsigned)                                                                                       \
   X(cuDriverGetVersion, int*)                                                                               \
   X(cuGetErrorString, Result, const char**)                                                                 \
+  X(cuDeviceGetCount, int*)                                                                                 \
+  X(cuCtxGetCurrent, Handle*)                                                                               \
+  X(cuStreamWaitEvent, Handle, Handle, unsigned)                                                            \
   X(cuDeviceGet, int*, int)                                                                                 \
   X(cuDeviceGetName, char*, int, int)                                                                       \
   X(cuDeviceGetAttribute, int*, DeviceAttribute, int)                                                       \
@@ -118,7 +121,10 @@ struct KernelNodeParams {
 struct DriverApi {
   GK_CUDA_DRIVER_FUNCTIONS(GK_DECLARE_FUNCTION)
   int version = 0;  ///< As 12040.
-  int device = 0;   ///< The first visible one.
+  int device_count = 0;
+
+  /// The driver's handle of a visible device. Throws `unavailable` if there are not that many.
+  int device(int index) const;
 
   /// Throws, naming the action, unless the result is success.
   void check(Result result, const char* action) const;

@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <set>
+#include <tuple>
 
 #include "targets/cuda/cublas.h"
 #include "targets/cuda/cudnn.h"
@@ -41,10 +42,10 @@ std::vector<gpu::Algorithm> plan_typical_problem(bool is_matmul, DType type) {
 /// launches. A graph that never runs has it do that now, instead of in the first run at some new shape.
 void warm_up(bool is_matmul, DType type) {
   static std::mutex mutex;
-  static std::set<std::pair<bool, DType>> warm;
+  static std::set<std::tuple<int, bool, DType>> warm;
   const std::scoped_lock lock(mutex);
-  if (!warm.emplace(is_matmul, type).second) return;
-  gpu::Driver& driver = open_driver();
+  if (!warm.emplace(CurrentContext::device(), is_matmul, type).second) return;
+  gpu::Driver& driver = open_driver(CurrentContext::device());
   const std::shared_ptr<std::byte> memory(driver.allocate(1), [&](std::byte* done) { driver.free(done); });
   const gpu::LibraryOperands operands{
       .first = memory.get(), .second = memory.get(), .out = memory.get(), .workspace = memory.get()};
@@ -54,9 +55,19 @@ void warm_up(bool is_matmul, DType type) {
   }
 }
 
+/// With no such device there is nothing to plan for.
+gpu::Planner on_device(int device, gpu::Planner plan) {
+  return [device, plan = std::move(plan)](const kir::SimpleEpilogue& epilogue, const Bindings& sizes,
+                                          int count) {
+    if (!has_gpu(device)) return std::vector<gpu::Algorithm>();
+    const CurrentContext current(device);
+    return plan(epilogue, sizes, count);
+  };
+}
+
 }  // namespace
 
-std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::Kernel& kernel,
+std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::Kernel& kernel, int device,
                                              bool has_device) {
   const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor);
   const auto* conv = std::get_if<kir::Conv>(&kernel.anchor);
@@ -67,6 +78,7 @@ std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::K
   const bool own_is_best = is_half(type) ? context.architecture().has_wgmma : !is_matmul;
   if (own_is_best && !context.options().exhaustive_tune) return nullptr;
   if (has_device) {
+    const CurrentContext current(device);
     const std::string missing = is_matmul ? cublas::why_unavailable() : cudnn::why_unavailable();
     if (!missing.empty()) {
       context.note(format("{} run on graphkiln's own kernels alone, which may be slower. {}",
@@ -75,8 +87,8 @@ std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::K
     }
     warm_up(is_matmul, type);
   }
-  return gpu::make_library_step(context, kernel,
-                                is_matmul ? cublas::make_planner(*matmul) : cudnn::make_planner(*conv));
+  gpu::Planner plan = is_matmul ? cublas::make_planner(*matmul) : cudnn::make_planner(*conv);
+  return gpu::make_library_step(context, kernel, on_device(device, std::move(plan)));
 }
 
 }  // namespace gk::cuda

@@ -16,13 +16,14 @@ namespace {
 
 class CudaPlatform final : public gpu::Platform {
  public:
-  explicit CudaPlatform(const std::string& architecture) : asks_device_(architecture.empty()) {
+  CudaPlatform(const std::string& architecture, int device)
+      : device_(device), asks_device_(architecture.empty()) {
     if (!asks_device_) architecture_ = named_architecture(architecture);
   }
 
   const gpu::Architecture& architecture() override {
     const std::scoped_lock lock(mutex_);
-    if (!architecture_) architecture_ = device_architecture();
+    if (!architecture_) architecture_ = device_architecture(device_);
     return *architecture_;
   }
 
@@ -33,13 +34,14 @@ class CudaPlatform final : public gpu::Platform {
     return *compiler_;
   }
 
-  gpu::Driver& driver() override { return open_driver(); }
+  gpu::Driver& driver() override { return open_driver(device_); }
 
   std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::Kernel& kernel) override {
-    return cuda::make_library_step(context, kernel, asks_device_);
+    return cuda::make_library_step(context, kernel, device_, asks_device_);
   }
 
  private:
+  int device_;
   bool asks_device_;
   std::mutex mutex_;
   std::optional<gpu::Architecture> architecture_;
@@ -48,13 +50,15 @@ class CudaPlatform final : public gpu::Platform {
 
 }  // namespace
 
-std::shared_ptr<runtime::Target> make_target(const std::string& architecture) {
-  return gpu::make_target(std::make_shared<CudaPlatform>(architecture));
+std::shared_ptr<runtime::Target> make_target(const std::string& architecture, int device) {
+  return gpu::make_target(std::make_shared<CudaPlatform>(architecture, device));
 }
 
-std::string why_unavailable() {
+std::string why_unavailable(int device, bool needs_compiler) {
   try {
-    CudaPlatform("").compiler();
+    CudaPlatform platform("", device);
+    platform.architecture();
+    if (needs_compiler) platform.compiler();
     return {};
   } catch (const Error& error) {
     return error.what();

@@ -47,11 +47,12 @@ class Graph {
   virtual void update(std::size_t node, const GraphNode& replacement) = 0;
 };
 
-/// An open device and its one queue. Any thread may call it.
+/// An open device and its one queue (see queue.h). Any thread may call it.
 class Driver {
  public:
   virtual ~Driver() = default;
   virtual std::string name() const = 0;
+  virtual runtime::DeviceId id() const { return {runtime::DeviceId::Kind::cuda, 0}; }
   virtual std::optional<runtime::PeakRates> peak_rates() const { return std::nullopt; }
 
   /// Null if there is no room.
@@ -69,6 +70,8 @@ class Driver {
   virtual void clear(std::byte* destination, std::size_t bytes) = 0;
   virtual std::unique_ptr<Event> make_event() = 0;
   virtual void synchronize() = 0;
+  /// As runtime::Device::enqueue.
+  virtual void enqueue(const std::function<void(void* stream)>& work) { work(nullptr); }
 
   virtual std::unique_ptr<Module> load(const std::string& binary) = 0;
   virtual device::TensorMap encode(const TensorMapLayout& layout) = 0;

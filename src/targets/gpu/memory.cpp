@@ -105,6 +105,7 @@ class GpuDevice final : public runtime::Device {
       : driver_(std::move(driver)), pool_(std::make_shared<Pool>(driver_)) {}
 
   std::string name() const override { return driver_->name(); }
+  runtime::DeviceId id() const override { return driver_->id(); }
   bool is_host() const override { return false; }
   std::optional<runtime::PeakRates> peak_rates() const override { return driver_->peak_rates(); }
 
@@ -146,11 +147,22 @@ class GpuDevice final : public runtime::Device {
     }
   }
 
+  std::function<void(std::byte*)> start_download(const std::byte* source, std::size_t bytes) override {
+    std::shared_ptr<Landing> landing = take_landing(bytes);
+    copy(landing->memory.get(), source, bytes);
+    landing->arrived->record();
+    return [landing = std::move(landing), bytes](std::byte* destination) {
+      landing->arrived->wait();
+      copy_on_all_cores(destination, landing->memory.get(), bytes);
+    };
+  }
+
   void copy(std::byte* destination, const std::byte* source, std::size_t bytes) override {
     if (bytes != 0) driver_->copy(destination, source, bytes);
   }
 
   void synchronize() override { driver_->synchronize(); }
+  void enqueue(const std::function<void(void*)>& work) override { driver_->enqueue(work); }
 
  private:
   static constexpr std::size_t kStageBytes = 16 * kMebibyte;
@@ -161,6 +173,27 @@ class GpuDevice final : public runtime::Device {
     std::unique_ptr<Event> drained;
     std::size_t used = 0;
   };
+
+  /// Where a download arrives.
+  struct Landing {
+    runtime::Memory memory;
+    std::size_t bytes = 0;
+    std::unique_ptr<Event> arrived;
+  };
+
+  /// Pinning memory is slow and freeing it waits for the device, so a few small blocks are kept.
+  std::shared_ptr<Landing> take_landing(std::size_t bytes) {
+    constexpr std::size_t kMostKept = 16;
+    const std::scoped_lock lock(staging_mutex_);
+    for (const auto& kept : landings_) {
+      if (kept.use_count() == 1 && kept->bytes >= bytes) return kept;
+    }
+    const std::size_t size = std::bit_ceil(std::max<std::size_t>(bytes, 4096));
+    auto landing = std::make_shared<Landing>(allocate_pinned(size), size, driver_->make_event());
+    if (size <= kStageBytes) landings_.push_back(landing);
+    if (landings_.size() > kMostKept) landings_.pop_front();
+    return landing;
+  }
 
   runtime::Memory allocate_pinned(std::size_t bytes) {
     std::byte* address = driver_->allocate_pinned(bytes);
@@ -185,6 +218,7 @@ class GpuDevice final : public runtime::Device {
   std::shared_ptr<Pool> pool_;
   std::mutex staging_mutex_;
   std::array<Stage, 2> stages_;
+  std::deque<std::shared_ptr<Landing>> landings_;
 };
 
 }  // namespace
