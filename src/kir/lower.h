@@ -27,6 +27,10 @@ struct Capabilities {
   bool converts_fp8 = false;
   /// What the operands of an 8-bit product are converted to if the target has no kernel for it.
   DType widened_factors = DType::f32;
+  /// Whether a matmul may have a prologue and guarded stores, and so do its neighbours' work.
+  bool shares_anchors = false;
+  /// Whether the target can give Kernel::moments for this product.
+  std::function<bool(const Kernel&)> makes_moments = [](const Kernel&) { return false; };
 };
 
 /// Whether an instruction has no kernel, so that the runtime must cut the graph there.

@@ -89,6 +89,19 @@ struct Store {
   NodeId value = kNone;
   /// For a scatter, whose points may collide: the function that merges the value with what is there.
   std::optional<Fn> combine;
+  /// Only in a matmul: an in_range node over the column, where the store is made for some columns alone.
+  NodeId guard = kNone;
+};
+
+/// Rows of a product that one pair of Moments covers.
+inline constexpr std::int64_t kMomentRows = 16;
+
+/// What a product leaves for the group norm that reads its result: the fp32 sum and sum of squared deviations
+/// of each block of kMomentRows rows and `columns` columns, as [rows / kMomentRows, n / columns, 2]. The
+/// buffer is empty at sizes where this does not pay, and the norm then sums for itself.
+struct Moments {
+  BufferId buffer = kNone;
+  std::int64_t columns = 0;
 };
 
 /// No anchor: the nodes are the whole kernel.
@@ -151,6 +164,7 @@ struct GroupNorm {
   View x;
   std::int64_t groups = 1;
   double epsilon = 0;
+  std::optional<Moments> moments;
 };
 
 /// Op::scan or Op::topk, with any strides. The kernel has no axes, nodes or stores.
@@ -179,6 +193,9 @@ struct Kernel {
   std::vector<Node> nodes;        ///< With an anchor, its epilogue.
   std::vector<Store> stores;
   std::vector<View> results;  ///< What it writes, in the dimensions of the graph's values. Only for tracing.
+  /// None or one, before a matmul: Loops that reduce along each row of `a` and write it, as a norm does.
+  std::vector<Kernel> prologue;
+  std::optional<Moments> moments;  ///< Of the one store of a product.
 };
 
 struct Plan {

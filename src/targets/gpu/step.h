@@ -59,6 +59,8 @@ class Step {
   virtual int choices(const Bindings& /*sizes*/) const { return 1; }
   /// Whether the vendor's library, if it has the operation, is likely to beat choice 0.
   virtual bool prefers_library(const Bindings& /*sizes*/) const { return false; }
+  /// Whether every choice computes Kernel::prologue itself. If not, a launch of its own comes first.
+  virtual bool runs_prologue(const Bindings& /*sizes*/) const { return false; }
   virtual std::size_t scratch_bytes(const Bindings& /*sizes*/, int /*choice*/) const { return 0; }
   /// As "wgmma 128x256".
   virtual std::string describe(const Bindings& sizes, int choice) const = 0;
