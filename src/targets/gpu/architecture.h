@@ -17,6 +17,10 @@ struct Architecture {
   bool has_mma = false;    ///< mma_16x8x16, load_matrices and copy_async of intrinsics.cuh.
   bool has_wgmma = false;  ///< Warpgroup products, tensor maps, mbarriers and clusters.
   bool has_dependent_launch = false;
+  bool has_mfma = false;  ///< The matrix cores of AMD's CDNA, which also take fp32.
+  bool has_wmma = false;  ///< Those of RDNA.
+  /// Whether a kernel declares the memory of fixed_shared_memory() itself. If not, its launch asks for it.
+  bool declares_shared_memory = false;
 };
 
 }  // namespace gk::gpu

@@ -22,6 +22,7 @@ class Compiler {
   virtual std::string identity() const = 0;
   /// The file name extension of binaries.
   virtual std::string extension() const = 0;
+  virtual std::string source_extension() const { return "cu"; }
   /// The binary of one translation unit. Calls may be concurrent.
   virtual std::string compile(const std::string& source) const = 0;
 };

@@ -54,6 +54,8 @@ class Driver {
   virtual std::string name() const = 0;
   virtual runtime::DeviceId id() const { return {runtime::DeviceId::Kind::cuda, 0}; }
   virtual std::optional<runtime::PeakRates> peak_rates() const { return std::nullopt; }
+  /// The period of the clock that kernels read.
+  virtual double tick_nanoseconds() const { return 1; }
 
   /// Null if there is no room.
   virtual std::byte* allocate(std::size_t bytes) = 0;
