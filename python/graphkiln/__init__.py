@@ -9,13 +9,16 @@ threads, so a process may fork after it.
 """
 
 from ._argument import (
+    Download,
     allocate_gpu,
     argument,
     argument_from_pointer,
     create_argument,
     fill_argument,
     from_gpu,
+    from_gpu_async,
     generate_argument,
+    gpu_count,
     gpu_sync,
     to_gpu,
 )
@@ -42,6 +45,7 @@ __all__ = [
     "CompileReport",
     "CompileWarning",
     "DeviceError",
+    "Download",
     "Error",
     "FileError",
     "InternalError",
@@ -56,9 +60,11 @@ __all__ = [
     "create_argument",
     "fill_argument",
     "from_gpu",
+    "from_gpu_async",
     "generate_argument",
     "get_onnx_operators",
     "get_target",
+    "gpu_count",
     "gpu_sync",
     "parse_onnx",
     "parse_onnx_buffer",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from ctypes import c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
-from . import _native
+from . import _dlpack, _native
+from ._errors import InvalidInputError
 from ._native import Handle
 from ._shape import shape, shape_from_native, shape_to_native
 
@@ -16,19 +17,26 @@ if TYPE_CHECKING:
 
 
 class argument:
-    """A shape and a buffer. `argument(array)` shares the memory of a dense array, and copies any other.
+    """A shape and a buffer. `argument(array)` shares the memory of a dense NumPy array or of any DLPack
+    tensor, and copies anything else.
 
-    `numpy.asarray(argument)` shares it too, on the host; from the GPU it fetches a copy.
+    `torch.from_dlpack(argument)` shares it too, and so does `numpy.asarray(argument)` on the host; from the
+    GPU that fetches a copy.
     """
 
-    _read_only = False
+    _borrowed: Array | None = None
+    """The NumPy array whose memory it uses."""
 
-    def __init__(self, data: object) -> None:
+    def __init__(self, data: object, *, stream: int | None = None) -> None:
+        """A tensor on the GPU is made ready for `stream`, if that is where it will be used."""
         from . import _numpy
 
+        is_foreign = not _numpy.is_array(data) and hasattr(data, "__dlpack__")
+        if is_foreign and (handle := _dlpack.borrow(data, stream)):
+            self._handle = handle
+            return
         array, self._shape = _numpy.to_dense(data)
         self._borrowed = array
-        self._read_only = not array.flags.writeable
         native_shape = shape_to_native(self._shape)
         self._handle = Handle(
             "argument", "argument_create_on_host", native_shape, c_void_p(array.ctypes.data)
@@ -49,6 +57,11 @@ class argument:
         """Fetched on demand: a decoder's many results are mostly passed on unseen."""
         return shape_from_native(_native.borrow("argument_shape", self._handle))
 
+    def _is_read_only(self) -> bool:
+        if self._borrowed is not None:
+            return not self._borrowed.flags.writeable
+        return _native.ask_flag("argument_read_only", self._handle)
+
     def get_shape(self) -> shape:
         return self._shape
 
@@ -67,7 +80,33 @@ class argument:
 
         if self.on_device():
             return from_gpu(self).__array__(dtype)
-        return _numpy.convert(_numpy.view(self._shape, self.data_ptr(), self, self._read_only), dtype, copy)
+        return _numpy.convert(
+            _numpy.view(self._shape, self.data_ptr(), self, self._is_read_only()), dtype, copy
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.device_of(self._handle)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
+        if moves and (copy is False or dl_device is None or dl_device[0] != _dlpack.HOST):
+            raise BufferError(f"the argument is on the device {self.__dlpack_device__()}, not {dl_device}")
+        if copy and self.on_device() and not moves:
+            raise BufferError("an argument on the GPU is shared, not copied: copy it after taking it")
+        if moves or copy:
+            return argument(self.__array__(copy=True)).__dlpack__(max_version=max_version)
+        if self._borrowed is not None:
+            # NumPy's capsule keeps the array alive.
+            array: Any = self.__array__()
+            return _dlpack.capsule_of(array, max_version)
+        return _dlpack.lend(self._handle, stream, max_version)
 
     def __buffer__(self, flags: int) -> memoryview:
         return self.__array__().data
@@ -84,6 +123,21 @@ class argument:
 
 def arguments_from_native(handles: Handle) -> list[argument]:
     return [argument._made_by("argument_share", handle) for handle in handles]
+
+
+def to_arguments(values: Mapping[str, object], stream: int | None = None) -> list[argument]:
+    if not isinstance(values, Mapping):
+        raise InvalidInputError(
+            f"expected a dict from input names to arrays, but got a {type(values).__name__}"
+        )
+    return [x if isinstance(x, argument) else _named(name, x, stream) for name, x in values.items()]
+
+
+def _named(name: str, value: object, stream: int | None) -> argument:
+    try:
+        return argument(value, stream=stream)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"input {name!r}: {error}") from None
 
 
 def create_argument(s: shape, values: Iterable[float]) -> argument:
@@ -103,30 +157,60 @@ def generate_argument(s: shape, seed: int = 0) -> argument:
     return argument._made_by("argument_generate", shape_to_native(s), c_size_t(seed))
 
 
-def argument_from_pointer(shape: shape, address: int) -> argument:
-    """Borrows memory, which the caller keeps alive.
+def argument_from_pointer(shape: shape, address: int, device: int | None = None) -> argument:
+    """Borrows memory, which the caller keeps alive. `device` is the GPU that it belongs to.
 
-    A `gpu` program compiled with `offload_copy=False`, and `from_gpu`, take it for device memory.
+    If that is not given, a `gpu` program compiled with `offload_copy=False`, and `from_gpu`, take it for
+    device memory, and all else for the host's.
     """
-    return argument._made_by("argument_create", shape_to_native(shape), c_void_p(address))
+    native, buffer = shape_to_native(shape), c_void_p(address)
+    if device is None:
+        return argument._made_by("argument_create", native, buffer)
+    return argument._made_by("argument_create_on_device", native, buffer, c_size_t(_native.to_size(device)))
 
 
-def allocate_gpu(s: shape) -> argument:
+def allocate_gpu(s: shape, device: int = 0) -> argument:
     """Uninitialised device memory."""
-    return argument._made_by("allocate_gpu", shape_to_native(s))
+    return argument._made_by("allocate_on_device", shape_to_native(s), c_size_t(_native.to_size(device)))
 
 
-def to_gpu(arg: object) -> argument:
+def to_gpu(arg: object, device: int | None = None) -> argument:
+    """By default to the first GPU, unless it is on one already."""
     source = arg if isinstance(arg, argument) else argument(arg)
-    return argument._made_by("to_gpu", source._handle)
+    if device is None:
+        return argument._made_by("to_gpu", source._handle)
+    return argument._made_by("to_device", source._handle, c_size_t(_native.to_size(device)))
 
 
 def from_gpu(arg: argument) -> argument:
-    if hasattr(arg, "_borrowed"):
+    if arg._borrowed is not None:
         return arg
     return argument._made_by("from_gpu", arg._handle)
 
 
+class Download:
+    """A copy on its way to the host. See `from_gpu_async`."""
+
+    def __init__(self, source: argument) -> None:
+        self._borrowed = source._borrowed
+        self._handle = _native.new("download", source._handle)
+
+    def result(self) -> argument:
+        """Waits for the copy, but not for work that was queued after it."""
+        arrived = argument._made_by("download_wait", self._handle)
+        arrived._borrowed = self._borrowed
+        return arrived
+
+
+def from_gpu_async(arg: argument) -> Download:
+    """Queues a copy to the host."""
+    return Download(arg)
+
+
+def gpu_count() -> int:
+    return int(_native.ask(c_size_t, "gpu_count"))
+
+
 def gpu_sync() -> None:
-    """Waits for all that is queued on the GPU."""
+    """Waits for all that graphkiln has queued on the GPUs."""
     _native.call("gpu_sync")

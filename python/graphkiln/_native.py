@@ -131,12 +131,6 @@ def size_array(values: Iterable[int]) -> tuple[object, c_size_t]:
     return (c_size_t * len(sizes))(*sizes), c_size_t(len(sizes))
 
 
-@functools.lru_cache(64)
-def name_array(names: tuple[str, ...]) -> object:
-    """Kept, since each run of a program passes the same."""
-    return (c_char_p * len(names))(*map(encode, names))
-
-
 def handle_array(handles: list[Handle]) -> tuple[object, c_size_t]:
     """A pointer and a count. The caller keeps the handles alive."""
     array = (c_void_p * len(handles))()

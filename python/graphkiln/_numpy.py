@@ -35,11 +35,20 @@ def _shape_of(dtype: np.dtype[Any], lens: tuple[int, ...]) -> shape:
     return shape(dtype.name, lens)
 
 
+def is_array(data: object) -> bool:
+    return isinstance(data, np.ndarray)
+
+
+def is_shared(array: Array, data: object) -> bool:
+    """Whether `array`, from `to_dense(data)`, is no copy."""
+    return array.size == 0 or np.may_share_memory(array, np.asarray(data))
+
+
 def to_dense(data: object) -> tuple[Array, shape]:
     """A dense, aligned array in the machine's byte order. It is `data` itself if that is one."""
     try:
         array = np.asarray(data)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidInputError(f"expected an array, but got a {type(data).__name__}: {error}") from error
     s = _shape_of(array.dtype, array.shape)
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):

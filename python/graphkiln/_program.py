@@ -6,11 +6,11 @@ import functools
 import json
 import warnings
 from collections.abc import Iterable, Mapping
-from ctypes import c_bool, c_char_p, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_size_t
 from dataclasses import dataclass
 
-from . import _native
-from ._argument import argument, arguments_from_native
+from . import _native, _run
+from ._argument import argument, arguments_from_native, to_arguments
 from ._errors import CompileWarning, InvalidInputError, UnsupportedError
 from ._native import Handle
 from ._shape import TYPES_BY_NAME, shape, shape_from_native
@@ -19,22 +19,29 @@ from ._shape import TYPES_BY_NAME, shape, shape_from_native
 class target:
     """Where a program runs. See `get_target`."""
 
-    def __init__(self, name: str, arch: str = "") -> None:
-        self.name = name
+    def __init__(self, name: str, arch: str = "", device: int = 0) -> None:
+        if _native.to_size(device):
+            if name != "gpu":
+                raise InvalidInputError(f'only the target "gpu" takes a device, but got {name!r}')
+            name = f"gpu:{device}"
+        self._full_name = name
         self._handle = Handle(
             "target", "target_create_for_architecture", _native.encode(name), _native.encode(arch)
         )
+        self.name, _, index = name.partition(":")
+        self.device = int(index or 0)
 
     def __repr__(self) -> str:
-        return f"target({self.name!r})"
+        return f"target({self._full_name!r})"
 
 
-def get_target(name: str, arch: str = "") -> target:
+def get_target(name: str, arch: str = "", device: int = 0) -> target:
     """The target "gpu", "cpu" or "ref". Raises UnavailableError, saying what is missing, if it cannot run.
 
-    With a GPU architecture such as "sm_90a", compiling needs no device.
+    With a GPU architecture such as "sm_90a", compiling needs no device. `device` chooses among several GPUs,
+    as does the name "gpu:1".
     """
-    return target(name, arch)
+    return target(name, arch, device)
 
 
 @dataclass(frozen=True)
@@ -51,26 +58,12 @@ class CompileReport:
     """For "import", "passes", "kernels", "device_open" and "weight_load"."""
 
 
-def _to_arguments(values: Mapping[str, object]) -> list[argument]:
-    if not isinstance(values, Mapping):
-        raise InvalidInputError(
-            f"expected a dict from input names to arrays, but got a {type(values).__name__}"
-        )
-    arguments = []
-    for name, value in values.items():
-        try:
-            arguments.append(value if isinstance(value, argument) else argument(value))
-        except InvalidInputError as error:
-            raise InvalidInputError(f"input {name!r}: {error}") from None
-    return arguments
-
-
 class _Parameters:
     """Named arguments, kept alive beside the handle that borrows their memory."""
 
     def __init__(self, values: Mapping[str, object]) -> None:
         self.handle = _native.new("program_parameters")
-        self.arguments = _to_arguments(values)
+        self.arguments = to_arguments(values)
         for name, value in zip(values, self.arguments, strict=True):
             _native.call("program_parameters_add", self.handle, _native.encode(name), value._handle)
 
@@ -113,16 +106,27 @@ class program:
     def run(self, params: Mapping[str, object]) -> list[argument]:
         """Runs on arrays or arguments by name, and returns when the results are complete.
 
+        Result N is written to the buffer "main:#output_N", if that is given.
         After `quantize_fp16`, the first result on the host with NaN or infinity raises a RuntimeWarning.
         """
-        inputs = _to_arguments(params)
-        addresses = (c_void_p * self._output_count)()
-        names, handles = _native.name_array(tuple(params)), _native.handle_array([x._handle for x in inputs])
-        _native.call("program_run_arrays", addresses, c_size_t(len(addresses)), self._handle, names, *handles)
-        results = [argument._holding(handle) for handle in Handle.adopt("argument", addresses[:])]
+        results = _run.run(self._handle, self._output_count, params, waits=True)
         if self._watched_outputs:
             self._warn_of_overflow(results[: self._watched_outputs])
         return results
+
+    def run_async(
+        self, params: Mapping[str, object], stream: int | None = None, stream_name: str = ""
+    ) -> list[argument]:
+        """Queues a run and gives its results at once, if they stay on the GPU. Otherwise it waits.
+
+        `stream` is the address of a CUDA or HIP stream, 0 for the default one, or None for graphkiln's own.
+        `stream_name` is not read.
+        """
+        return _run.run(self._handle, self._output_count, params, waits=False, stream=stream)
+
+    def finish(self) -> None:
+        """Waits for queued runs, and raises InvalidInputError if one met an index out of range."""
+        _native.call("program_finish", self._handle)
 
     def _warn_of_overflow(self, results: list[argument]) -> None:
         from . import _numpy

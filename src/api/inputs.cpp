@@ -33,7 +33,7 @@ std::size_t parameter_index(const ir::Module& module, const std::string& name) {
   fail(ErrorKind::invalid_input, "there is no input {}: {}", quote(name), list_inputs(module));
 }
 
-std::vector<std::size_t> match_inputs(const ir::Module& module, const std::vector<std::string>& names) {
+std::vector<std::size_t> match_inputs(const ir::Module& module, std::span<const std::string_view> names) {
   const ir::Values& parameters = module.parameters();
   std::unordered_map<std::string_view, std::size_t> position_of;
   for (std::size_t i = 0; i < names.size(); ++i) position_of[names[i]] = i;
@@ -48,7 +48,7 @@ std::vector<std::size_t> match_inputs(const ir::Module& module, const std::vecto
   }
   // An unknown name comes first, as it is likely a misspelling of the missing one.
   if (positions.size() < names.size()) {
-    for (const std::string& name : names) parameter_index(module, name);
+    for (const std::string_view name : names) parameter_index(module, std::string(name));
   }
   if (missing != nullptr) {
     fail(ErrorKind::invalid_input, "input {} is missing: expected {}", quote(parameter_name(missing)),

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/module.h"
@@ -15,7 +16,7 @@ const std::string& parameter_name(ir::Value parameter);
 std::size_t parameter_index(const ir::Module& module, const std::string& name);
 
 /// For each parameter, its position in `names`. Throws invalid_input if a name is unknown or missing.
-std::vector<std::size_t> match_inputs(const ir::Module& module, const std::vector<std::string>& names);
+std::vector<std::size_t> match_inputs(const ir::Module& module, std::span<const std::string_view> names);
 
 /// Throws invalid_input, naming the input, what was expected and what came, unless all fit.
 void check_inputs(const ir::Module& module, std::span<const Tensor> inputs);

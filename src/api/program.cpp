@@ -50,6 +50,8 @@ void Program::quantize(DType half, const std::vector<std::vector<Tensor>>& sampl
 void Program::compile(const Target& target, const runtime::CompileOptions& options) {
   compiled_ = false;
   executable_.reset();
+  target_ = target;
+  options_ = options;
   if (target.backend) {
     optimize();
     const bool uses_device = target.architecture.empty();
@@ -63,6 +65,11 @@ void Program::compile(const Target& target, const runtime::CompileOptions& optio
     executable_ = std::move(executable);
   }
   compiled_ = true;
+}
+
+bool Program::keeps_results() const {
+  // Callers take results on the host to be dense, so there the default is to copy.
+  return executable_ && !options_.offload_copy.value_or(target_.name != "gpu");
 }
 
 runtime::CompileReport Program::report() const {
@@ -79,9 +86,7 @@ std::vector<Tensor> Program::run(std::span<const Tensor> inputs) const {
 
 std::vector<runtime::DeviceTensor> Program::run(std::span<const runtime::DeviceTensor> inputs) const {
   GK_ASSERT(executable_);
-  std::vector<runtime::DeviceTensor> outputs = executable_->run(inputs);
-  executable_->finish();
-  return outputs;
+  return executable_->run(inputs, {.waits = true});
 }
 
 }  // namespace gk::api

@@ -42,6 +42,12 @@ class Program {
   void compile(const Target& target, const runtime::CompileOptions& options = {});
 
   bool is_compiled() const { return compiled_; }
+  /// What it was last compiled for.
+  const Target& target() const { return target_; }
+  /// Whether results stay where the kernels wrote them, so that a key/value cache can grow in place.
+  bool keeps_results() const;
+  /// Whether that is a GPU's memory, as borrowed inputs then are too.
+  bool uses_device_buffers() const { return keeps_results() && target_.name == "gpu"; }
   /// Null before compiling, and on `ref`.
   runtime::Executable* executable() const { return executable_.get(); }
   /// Its notes include those of quantizing.
@@ -56,6 +62,8 @@ class Program {
   ir::Module module_;
   bool optimized_ = false;
   bool compiled_ = false;
+  Target target_;
+  runtime::CompileOptions options_;
   std::vector<std::string> quantize_notes_;
   std::unique_ptr<runtime::Executable> executable_;
   Timings timings_;

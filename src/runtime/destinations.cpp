@@ -51,16 +51,20 @@ std::vector<DeviceTensor> directly_writable(const Device& device, std::span<cons
   return direct;
 }
 
+void check_room(const DeviceTensor& destination, const DeviceTensor& result, std::size_t output) {
+  if (destination.type == result.type && element_count(destination.shape) >= element_count(result.shape))
+    return;
+  fail(ErrorKind::invalid_input, "{} must have room for {}, {{{}}}, but is {}, {{{}}}",
+       quote(destination_name(output)), result.type, join(result.shape), destination.type,
+       join(destination.shape));
+}
+
 void deliver(Device& device, std::span<DeviceTensor> results, std::span<const DeviceTensor> destinations) {
   for (std::size_t i = 0; i < destinations.size(); ++i) {
     const DeviceTensor& destination = destinations[i];
     DeviceTensor& result = results[i];
     if (!destination.memory || (destination.memory == result.memory && !result.claim)) continue;
-    if (!has_room(destination, result)) {
-      fail(ErrorKind::invalid_input, "{} must have room for {}, {{{}}}, but is {}, {{{}}}",
-           quote(destination_name(i)), result.type, join(result.shape), destination.type,
-           join(destination.shape));
-    }
+    check_room(destination, result, i);
     const DeviceTensor dense = make_dense(device, result);
     device.copy(destination.memory.get(), dense.memory.get(), byte_count(dense.type, dense.shape));
     result = {dense.type, dense.shape, destination.memory};

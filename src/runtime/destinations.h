@@ -19,7 +19,10 @@ bool is_aligned(const Device& device, const DeviceTensor& tensor);
 std::vector<DeviceTensor> directly_writable(const Device& device, std::span<const DeviceTensor> destinations,
                                             std::span<const DeviceTensor> inputs);
 
-/// Copies each result that is not yet in its destination. Throws invalid_input if one does not fit.
+/// Throws invalid_input unless the destination of this output can hold the result.
+void check_room(const DeviceTensor& destination, const DeviceTensor& result, std::size_t output);
+
+/// Copies each result that is not yet in its destination.
 void deliver(Device& device, std::span<DeviceTensor> results, std::span<const DeviceTensor> destinations);
 
 }  // namespace gk::runtime

@@ -1,5 +1,6 @@
 #include "runtime/executable.h"
 
+#include <bit>
 #include <exception>
 #include <mutex>
 
@@ -41,6 +42,15 @@ struct Executable::State {
       results.push_back(result.on_device(*device));
     deliver(*device, results, destinations);
     return results;
+  }
+
+  DeviceTensor upload(std::size_t parameter, const Tensor& input) {
+    // A small input that grows with each token, as a mask does, should seldom move.
+    constexpr std::size_t kSmall = 1U << 16U;
+    const std::size_t bytes = input.bytes();
+    Memory memory = staging.at(parameter).take(load(), bytes < kSmall ? std::bit_ceil(bytes) : bytes);
+    if (bytes > 0) device->upload(memory.get(), input.data(), bytes);
+    return {input.type(), input.shape(), std::move(memory)};
   }
 
   /// Gives the results of `work` once the device is done with it.
@@ -135,11 +145,9 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs) {
   for (const Tensor& input : inputs) {
     if (device.is_host() || input.size() == 0 || inputs.size() != state_->staging.size()) {
       slots.emplace_back(input);
-      continue;
+    } else {
+      slots.emplace_back(state_->upload(slots.size(), input));
     }
-    Memory memory = state_->staging[slots.size()].take(device, input.bytes());
-    device.upload(memory.get(), input.data(), input.bytes());
-    slots.emplace_back(DeviceTensor{input.type(), input.shape(), std::move(memory)});
   }
 
   return state_->finished([&] {
@@ -148,6 +156,11 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs) {
       results.push_back(result.on_host(device));
     return results;
   });
+}
+
+DeviceTensor Executable::upload(std::size_t parameter, const Tensor& input) {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->upload(parameter, input);
 }
 
 std::vector<DeviceTensor> Executable::place(std::span<const Tensor> inputs) {
@@ -169,7 +182,7 @@ std::vector<DeviceTensor> Executable::run(std::span<const DeviceTensor> inputs, 
   GK_ASSERT(options.destinations.empty() || options.destinations.size() == module().outputs().size());
   const std::scoped_lock lock(state_->mutex);
   state_->check_earlier_runs();
-  const auto work = [&] { return state_->run(inputs, {.grows_caches = true}, options.destinations); };
+  const auto work = [&] { return state_->run(inputs, {options.grows_caches}, options.destinations); };
   return options.waits ? state_->finished(work) : work();
 }
 

@@ -43,6 +43,8 @@ struct RunOptions {
   std::span<const DeviceTensor> destinations;
   /// Whether the run ends with `finish`, before any other run starts.
   bool waits = false;
+  /// Whether results that are key/value caches get room to grow. Otherwise all results are dense.
+  bool grows_caches = true;
 };
 
 /// Runs may come from any thread. Each takes one input for each parameter, in order, and throws
@@ -69,6 +71,8 @@ class Executable {
   std::vector<Tensor> run(std::span<const Tensor> inputs);
   /// Uploads inputs as a decoding loop would have them: each key/value cache has room to grow.
   std::vector<DeviceTensor> place(std::span<const Tensor> inputs);
+  /// Queues the upload of one input, to an address that later runs will find again.
+  DeviceTensor upload(std::size_t parameter, const Tensor& input);
   /// Queues a run on device memory and does not wait for it. If the caller has dropped the last results and
   /// passes the same inputs, it allocates nothing.
   /// A key/value cache that is passed back grows in place, unless a longer result from it is still held.

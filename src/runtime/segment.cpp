@@ -179,6 +179,9 @@ bool Segment::place_presents(const std::vector<DeviceTensor>& inputs, std::vecto
 /// wrong guess costs nothing but the move that the next run would have made anyway.
 void Segment::prepare_next_token(Key key, const Bindings& sizes) {
   const Bindings last = std::exchange(last_token_, sizes);
+  // Buffers either stay or alternate, as the caller holds one result while asking for the next.
+  if (last_addresses_.empty()) last_addresses_ = key.addresses;
+  std::swap(key.addresses, last_addresses_);
   Bindings next;
   for (const auto& [symbol, value] : sizes.values()) {
     const std::int64_t step = value - last.find(symbol).value_or(value);
@@ -220,6 +223,7 @@ std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Binding
     key.addresses.push_back(result.memory.get());
   }
 
+  if (!grows_in_place) last_addresses_.clear();
   Replay& replay = find_replay(key, sizes, grows_in_place);
   if (mode.times == nullptr) {
     replay.run();

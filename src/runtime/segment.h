@@ -70,7 +70,8 @@ class Segment {
   std::size_t arena_bytes_ = 0;
   std::optional<std::pair<Ints, ArenaLayout>> last_layout_;  ///< With its sizes.
   std::vector<Recycler> outputs_;
-  Bindings last_token_;  ///< The sizes of the last run that grew its caches in place.
+  Bindings last_token_;                     ///< The sizes of the last run that grew its caches in place.
+  std::vector<std::byte*> last_addresses_;  ///< Of that run.
   std::unique_ptr<Code> code_;
   std::list<Recording> recordings_;  ///< The most recently used first.
 };

@@ -54,8 +54,8 @@ graphkiln_status graphkiln_program_generate_inputs(graphkiln_arguments_t* out,
 graphkiln_status graphkiln_program_parameters_create(graphkiln_program_parameters_t* out);
 graphkiln_status graphkiln_program_parameters_add(graphkiln_program_parameters_t parameters, const char* name,
                                                   const_graphkiln_argument_t argument);
-/* Returns when the results are complete. On the `gpu` without offload_copy, result N is also written to the
- * parameter "main:#output_N", if that is given. */
+/* Returns when the results are complete. Result N is written to the parameter "main:#output_N", if that is
+ * given: a dense buffer that is at least as large. */
 graphkiln_status graphkiln_program_run(graphkiln_arguments_t* out, const_graphkiln_program_t program,
                                        const_graphkiln_program_parameters_t parameters);
 

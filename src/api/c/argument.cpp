@@ -1,9 +1,10 @@
-// Arguments, and moving them between the host and the device.
+// Arguments: a shape and a buffer.
 #include <cstring>
 
 #include "api/c/handles.h"
 #include "api/generate.h"
 #include "api/target.h"
+#include "runtime/destinations.h"
 
 using namespace gk;
 using namespace gk::api;
@@ -11,21 +12,23 @@ using Place = graphkiln_argument::Place;
 
 namespace {
 
-/// What kernels assume of a device buffer.
-constexpr std::uintptr_t kDeviceAlignment = 256;
-
 graphkiln_argument borrow(const graphkiln_shape& shape, void* buffer, Place place) {
   if (buffer == nullptr && shape.bytes() > 0) fail_null();
   const runtime::Memory unowned(runtime::Memory(), static_cast<std::byte*>(buffer));
   return {{shape.type, shape.lengths, shape.strides}, unowned, place};
 }
 
-runtime::DeviceTensor as_device_tensor(const graphkiln_argument& argument) {
-  if (!argument.claim && !argument.shape.is_standard()) {
-    fail(ErrorKind::invalid_input, "a device buffer must be dense and row-major, but its strides are {{{}}}",
-         join(argument.shape.strides));
+Tensor gather_dense(const graphkiln_shape& shape, const std::byte* memory) {
+  Tensor dense(shape.type, shape.sizes());
+  const std::size_t width = size_of(shape.type);
+  const std::size_t row = shape.lengths.back();
+  const std::size_t step = shape.strides.back() * width;
+  for (std::size_t first = 0; first < dense.size(); first += row) {
+    const std::byte* source = memory + shape.offset_of(first) * width;
+    for (std::size_t i = 0; i < row; ++i)
+      std::memcpy(dense.data() + (first + i) * width, source + i * step, width);
   }
-  return {argument.shape.type, argument.shape.sizes(), argument.memory, argument.claim};
+  return dense;
 }
 
 }  // namespace
@@ -40,32 +43,48 @@ graphkiln_argument graphkiln_argument::of(const runtime::DeviceTensor& tensor,
   const Ints strides = runtime::strides_of(tensor);
   const graphkiln_shape shape{
       tensor.type, {tensor.shape.begin(), tensor.shape.end()}, {strides.begin(), strides.end()}};
-  return {shape, tensor.memory, device.is_host() ? Place::host : Place::device, tensor.claim};
+  return {shape, tensor.memory, device.is_host() ? Place::host : Place::device, tensor.claim,
+          device.id().index};
 }
 
 Tensor graphkiln_argument::on_host() const {
-  if (place == Place::device) return runtime::to_host(gpu_device(), as_device_tensor(*this));
-  if (shape.is_standard()) return {shape.type, shape.sizes(), memory.get()};
-  Tensor dense(shape.type, shape.sizes());
-  const std::size_t width = size_of(shape.type);
-  for (std::size_t i = 0; i < dense.size(); ++i) {
-    std::memcpy(dense.data() + i * width, memory.get() + shape.offset_of(i) * width, width);
-  }
-  return dense;
+  if (place != Place::device)
+    return shape.is_standard() ? Tensor(shape.type, shape.sizes(), memory.get())
+                               : gather_dense(shape, memory.get());
+  runtime::Device& device = gpu_device(gpu);
+  if (claim || shape.is_standard()) return runtime::to_host(device, as_device_tensor());
+  return gather_dense(shape, runtime::to_host(device, {DType::u8, {to_size(shape.bytes())}, memory}).data());
 }
 
 runtime::DeviceTensor graphkiln_argument::on_device(runtime::Device& device) const {
   if (device.is_host()) {
     const bool is_usable = place != Place::device && (claim || shape.is_standard());
-    return as_device_tensor(is_usable ? *this : of(on_host()));
+    return is_usable ? as_device_tensor() : of(on_host()).as_device_tensor();
   }
   if (place == Place::host) return runtime::to_device(device, on_host());
-  runtime::DeviceTensor tensor = as_device_tensor(*this);
-  if (!claim && reinterpret_cast<std::uintptr_t>(memory.get()) % kDeviceAlignment != 0) {
+  check_gpu(device);
+  runtime::DeviceTensor tensor = as_device_tensor();
+  if (!claim && !runtime::is_aligned(device, tensor)) {
     tensor.memory = device.allocate(shape.bytes());
     device.copy(tensor.memory.get(), memory.get(), shape.bytes());
   }
   return tensor;
+}
+
+runtime::DeviceTensor graphkiln_argument::as_device_tensor() const {
+  if (!claim && !shape.is_standard()) {
+    fail(ErrorKind::invalid_input,
+         "a device buffer must be dense and row-major, but its strides are {{{}}}: pass a contiguous copy",
+         join(shape.strides));
+  }
+  return {shape.type, shape.sizes(), memory, claim};
+}
+
+void graphkiln_argument::check_gpu(const runtime::Device& device) const {
+  if (place == Place::device && gpu != device.id().index) {
+    fail(ErrorKind::invalid_input, "an argument is on GPU {}, but the program runs on GPU {}", gpu,
+         device.id().index);
+  }
 }
 
 GK_DEFINE_HANDLE(argument);
@@ -79,6 +98,15 @@ graphkiln_status graphkiln_argument_create(graphkiln_argument_t* out, const_grap
 graphkiln_status graphkiln_argument_create_on_host(graphkiln_argument_t* out, const_graphkiln_shape_t shape,
                                                    void* buffer) {
   return create(out, [&] { return borrow(deref(shape), buffer, Place::host); });
+}
+
+graphkiln_status graphkiln_argument_create_on_device(graphkiln_argument_t* out, const_graphkiln_shape_t shape,
+                                                     void* buffer, size_t device) {
+  return create(out, [&] {
+    graphkiln_argument argument = borrow(deref(shape), buffer, Place::device);
+    argument.gpu = gpu_device(to_size(device)).id().index;
+    return argument;
+  });
 }
 
 graphkiln_status graphkiln_argument_create_empty(graphkiln_argument_t* out, const_graphkiln_shape_t shape) {
@@ -126,29 +154,4 @@ graphkiln_status graphkiln_arguments_size(size_t* out, const_graphkiln_arguments
 graphkiln_status graphkiln_arguments_get(const_graphkiln_argument_t* out,
                                          const_graphkiln_arguments_t arguments, size_t index) {
   return answer(out, [&] { return &item_at(deref(arguments).items, index); });
-}
-
-graphkiln_status graphkiln_allocate_gpu(graphkiln_argument_t* out, const_graphkiln_shape_t shape) {
-  return create(out, [&] {
-    const graphkiln_shape dense = graphkiln_shape::dense(deref(shape).type, deref(shape).sizes());
-    return graphkiln_argument{dense, gpu_device().allocate(dense.bytes()), Place::device};
-  });
-}
-
-graphkiln_status graphkiln_to_gpu(graphkiln_argument_t* out, const_graphkiln_argument_t argument) {
-  return create(out, [&] {
-    if (deref(argument).place == Place::device) return *argument;
-    return graphkiln_argument::of(runtime::to_device(gpu_device(), argument->on_host()), gpu_device());
-  });
-}
-
-graphkiln_status graphkiln_from_gpu(graphkiln_argument_t* out, const_graphkiln_argument_t argument) {
-  return create(out, [&] {
-    if (deref(argument).place == Place::host) return *argument;
-    return graphkiln_argument::of(runtime::to_host(gpu_device(), as_device_tensor(*argument)));
-  });
-}
-
-graphkiln_status graphkiln_gpu_sync() {
-  return guard([] { gpu_device().synchronize(); });
 }

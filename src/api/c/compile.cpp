@@ -15,11 +15,6 @@ struct graphkiln_tf_options {
 
 struct graphkiln_compile_options {
   runtime::CompileOptions compile;
-  std::optional<bool> offload_copy;
-};
-
-struct graphkiln_target {
-  Target target;
 };
 
 namespace {
@@ -168,6 +163,12 @@ graphkiln_status graphkiln_target_create_for_architecture(graphkiln_target_t* ou
   return name != nullptr && !is_target_name(name) ? graphkiln_status_unknown_target : status;
 }
 
+graphkiln_status graphkiln_target_create_on_device(graphkiln_target_t* out, const char* name, size_t device) {
+  const graphkiln_status status =
+      create(out, [&] { return graphkiln_target{get_target(to_text(name), {}, to_size(device))}; });
+  return name != nullptr && !is_target_name(name) ? graphkiln_status_unknown_target : status;
+}
+
 graphkiln_status graphkiln_target_create(graphkiln_target_t* out, const char* name) {
   return graphkiln_target_create_for_architecture(out, name, "");
 }
@@ -177,7 +178,7 @@ graphkiln_status graphkiln_compile_options_create(graphkiln_compile_options_t* o
 }
 
 graphkiln_status graphkiln_compile_options_set_offload_copy(graphkiln_compile_options_t options, bool value) {
-  return guard([&] { deref(options).offload_copy = value; });
+  return guard([&] { deref(options).compile.offload_copy = value; });
 }
 
 graphkiln_status graphkiln_compile_options_set_fast_math(graphkiln_compile_options_t options, bool value) {
@@ -194,11 +195,6 @@ graphkiln_status graphkiln_program_compile(graphkiln_program_t program, const_gr
   return guard([&] {
     const graphkiln_compile_options chosen = or_default(options);
     const std::unique_lock lock(deref(program).mutex);
-    program->keeps_results = program->uses_device_buffers = false;
     program->program.compile(deref(target).target, chosen.compile);
-    // Callers take results on the host to be dense, so there the default is to copy.
-    const bool on_gpu = target->target.name == "gpu";
-    program->keeps_results = target->target.backend && !chosen.offload_copy.value_or(!on_gpu);
-    program->uses_device_buffers = program->keeps_results && on_gpu;
   });
 }

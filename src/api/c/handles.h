@@ -57,6 +57,8 @@ struct graphkiln_argument {
   gk::runtime::Memory memory;
   Place place = Place::host;
   std::shared_ptr<const gk::runtime::Claim> claim;  ///< Of a key/value cache with room to grow.
+  int gpu = 0;                                      ///< Which one, if it is on a device.
+  bool is_read_only = false;
 
   static graphkiln_argument of(const gk::Tensor& tensor);
   static graphkiln_argument of(const gk::runtime::DeviceTensor& tensor, const gk::runtime::Device& device);
@@ -64,6 +66,10 @@ struct graphkiln_argument {
   /// Each copies only if it must. The argument has to outlive the result.
   gk::Tensor on_host() const;
   gk::runtime::DeviceTensor on_device(gk::runtime::Device& device) const;
+  /// The same memory, wherever it is. Throws if it has strides that kernels do not take.
+  gk::runtime::DeviceTensor as_device_tensor() const;
+  /// Throws if it is on another GPU than `device`.
+  void check_gpu(const gk::runtime::Device& device) const;
 };
 
 struct graphkiln_arguments {

@@ -6,6 +6,7 @@
 #include "api/generate.h"
 #include "api/inputs.h"
 #include "ir/print.h"
+#include "runtime/destinations.h"
 
 using namespace gk;
 using namespace gk::api;
@@ -75,8 +76,8 @@ graphkiln_status graphkiln_program_get_parameter_shapes(graphkiln_program_parame
       result.names.push_back(parameter_name(parameter));
       result.shapes.push_back(shape_of(parameter->type, sizes));
     }
-    for (std::size_t i = 0; program->uses_device_buffers && i < module.outputs().size(); ++i) {
-      result.names.push_back(output_parameter_name(i));
+    for (std::size_t i = 0; program->program.uses_device_buffers() && i < module.outputs().size(); ++i) {
+      result.names.push_back(runtime::destination_name(i));
       result.shapes.push_back(shape_of(module.outputs()[i].value->type, sizes));
     }
     return result;
