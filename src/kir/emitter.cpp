@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kir/nodes.h"
 #include "kir/unique.h"
 
 namespace gk::kir {
@@ -15,25 +16,6 @@ constexpr int kFirstPositionNumber = 1000;
 
 DType node_type(DType stored) { return is_coded(stored) ? DType::u8 : compute_type(stored); }
 DType storage_type(DType stored) { return is_coded(stored) ? DType::u8 : stored; }
-
-void remove_unused_nodes(Kernel& kernel) {
-  std::vector<bool> used(kernel.nodes.size());
-  for (const Store& store : kernel.stores) used[store.value] = true;
-  for (std::size_t id = used.size(); id-- > 0;) {
-    used[id] = used[id] || kernel.nodes[id].kind == Kind::bind_index;
-    if (!used[id]) continue;
-    for (const NodeId arg : kernel.nodes[id].args) used[arg] = true;
-  }
-  std::vector<NodeId> new_ids(used.size());
-  std::vector<Node> nodes;
-  for (std::size_t id = 0; id < used.size(); ++id) {
-    if (!used[id]) continue;
-    new_ids[id] = static_cast<NodeId>(nodes.size());
-    for (NodeId& arg : nodes.emplace_back(std::move(kernel.nodes[id])).args) arg = new_ids[arg];
-  }
-  kernel.nodes = std::move(nodes);
-  for (Store& store : kernel.stores) store.value = new_ids[store.value];
-}
 
 }  // namespace
 

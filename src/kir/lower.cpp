@@ -4,9 +4,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kir/branches.h"
 #include "kir/destinations.h"
 #include "kir/emitter.h"
 #include "kir/loops.h"
+#include "kir/norms.h"
 #include "kir/siblings.h"
 #include "ops/builder.h"
 
@@ -40,6 +42,11 @@ class Lowering {
       const std::vector<Axis> axes = make_axes(value->dims());
       copy(value, variables_of(axes), buffers_.output(i), axes);
     }
+    if (capabilities_.shares_anchors) {
+      absorb_branches(plan_, running_);
+      attach_prologues(plan_, running_, !caches_.empty());
+    }
+    attach_moments(plan_, running_, capabilities_);
     merge_siblings(running_);
     plan_.setup_count = plan_.kernels.size();
     std::move(running_.begin(), running_.end(), std::back_inserter(plan_.kernels));

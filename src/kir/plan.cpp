@@ -56,14 +56,16 @@ Expr view_bytes(const View& view) {
   return bytes;
 }
 
-Expr access_bytes(const Plan& plan, const Kernel& kernel, BufferId id, Expr offset) {
+Expr access_bytes(const Plan& plan, const Kernel& kernel, BufferId id, Expr offset, NodeId guard = kNone) {
   const bool indirect = std::any_of(kernel.nodes.begin(), kernel.nodes.end(), [&](const Node& node) {
     return node.kind == Kind::bind_index && offset.contains(node.expr);
   });
   Expr points = 1;
   for (const std::vector<Axis>* axes : {&kernel.axes, &kernel.reduce_axes}) {
     for (const Axis& axis : *axes) {
-      if (indirect || offset.contains(axis.variable)) points = points * axis.extent;
+      const bool is_guarded = guard != kNone && &axis == &kernel.axes.back();
+      if (indirect || offset.contains(axis.variable))
+        points = points * (is_guarded ? kernel.nodes[guard].limit : axis.extent);
     }
   }
   const Buffer& buffer = plan.buffers[id];
@@ -86,6 +88,12 @@ std::vector<BufferId> reads(const Kernel& kernel) {
   for (const Node& node : kernel.nodes) {
     if (node.kind == Kind::load) add_once(buffers, node.buffer);
   }
+  for (const Kernel& rows : kernel.prologue) {
+    std::erase(buffers, rows.stores.front().buffer);
+    for (const BufferId buffer : reads(rows)) add_once(buffers, buffer);
+  }
+  const auto* norm = std::get_if<GroupNorm>(&kernel.anchor);
+  if (norm != nullptr && norm->moments) buffers.push_back(norm->moments->buffer);
   return buffers;
 }
 
@@ -99,6 +107,8 @@ std::vector<BufferId> writes(const Kernel& kernel) {
   if (const View* out = direct_output(kernel)) return {out->buffer};
   std::vector<BufferId> buffers;
   for (const Store& store : kernel.stores) add_once(buffers, store.buffer);
+  for (const Kernel& rows : kernel.prologue) buffers.push_back(rows.stores.front().buffer);
+  if (kernel.moments) buffers.push_back(kernel.moments->buffer);
   return buffers;
 }
 
@@ -120,6 +130,7 @@ std::optional<SimpleEpilogue> as_simple_epilogue(const Plan& plan, const Kernel&
     return usable ? view : std::nullopt;
   };
   const Store& store = kernel.stores.front();
+  if (store.guard != kNone) return std::nullopt;
   const std::optional<View> out = rows_at(store.buffer, store.offset);
   if (!out) return std::nullopt;
 
@@ -154,7 +165,8 @@ Expr bytes_moved(const Plan& plan, const Kernel& kernel) {
     if (node.kind == Kind::load) bytes = bytes + access_bytes(plan, kernel, node.buffer, node.expr);
   }
   for (const Store& store : kernel.stores)
-    bytes = bytes + access_bytes(plan, kernel, store.buffer, store.offset);
+    bytes = bytes + access_bytes(plan, kernel, store.buffer, store.offset, store.guard);
+  for (const Kernel& rows : kernel.prologue) bytes = bytes + bytes_moved(plan, rows);
   return bytes;
 }
 

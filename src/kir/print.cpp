@@ -42,7 +42,13 @@ class Printer {
   }
 
   std::string operator()(const GroupNorm& norm) const {
-    return format("  group_norm[groups={},epsilon={}]\n", norm.groups, norm.epsilon) + line("x", norm.x);
+    return format("  group_norm[groups={},epsilon={}]\n", norm.groups, norm.epsilon) + line("x", norm.x) +
+           moments_text(norm.moments);
+  }
+
+  std::string moments_text(const std::optional<Moments>& moments) const {
+    if (!moments) return {};
+    return format("    moments[columns={}] = {}\n", moments->columns, buffer_name(plan_, moments->buffer));
   }
 
   std::string operator()(const Sweep& sweep) const {
@@ -93,13 +99,19 @@ std::string to_string(const Plan& plan, const Kernel& kernel) {
   const Printer printer(plan);
   std::string text =
       kernel.name + axes_text("for", kernel.axes) + axes_text("reducing", kernel.reduce_axes) + "\n";
-  text += std::visit(printer, kernel.anchor);
+  for (const Kernel& rows : kernel.prologue) {
+    text += "  prologue ";
+    for (const char letter : to_string(plan, rows))
+      text += text.back() == '\n' ? format("  {}", letter) : std::string{letter};
+  }
+  text += std::visit(printer, kernel.anchor) + printer.moments_text(kernel.moments);
   for (std::size_t id = 0; id < kernel.nodes.size(); ++id) {
     text += format("  %{} = {} -> {}\n", id, printer.node_text(kernel.nodes[id]), kernel.nodes[id].type);
   }
   for (const Store& store : kernel.stores) {
-    text += format("  {}[{}] {}= %{}\n", buffer_name(plan, store.buffer), store.offset,
-                   store.combine ? to_string(*store.combine) : "", store.value);
+    text += format("  {}[{}] {}= %{}{}\n", buffer_name(plan, store.buffer), store.offset,
+                   store.combine ? to_string(*store.combine) : "", store.value,
+                   store.guard == kNone ? "" : format(" if %{}", store.guard));
   }
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kir/nodes.h"
 #include "kir/unique.h"
 
 namespace gk::kir {
@@ -10,19 +11,9 @@ namespace {
 constexpr std::size_t kMostStores = 4;
 constexpr std::size_t kMostNodes = 64;
 
-bool is_plain(const Kernel& kernel) {
-  const auto binds = [](const Node& node) { return node.kind == Node::Kind::bind_index; };
-  return std::holds_alternative<Loops>(kernel.anchor) && kernel.reduce_axes.empty() &&
-         std::none_of(kernel.nodes.begin(), kernel.nodes.end(), binds) && !kernel.stores.front().combine;
-}
-
-bool share_any(const std::vector<BufferId>& a, const std::vector<BufferId>& b) {
-  return std::find_first_of(a.begin(), a.end(), b.begin(), b.end()) != a.end();
-}
-
 bool can_merge(const Kernel& first, const Kernel& second) {
   const auto same = [](const Axis& a, const Axis& b) { return a.variable == b.variable; };
-  return is_plain(first) && is_plain(second) && first.stores.size() < kMostStores &&
+  return is_pointwise(first) && is_pointwise(second) && first.stores.size() < kMostStores &&
          first.nodes.size() + second.nodes.size() <= kMostNodes &&
          std::equal(first.axes.begin(), first.axes.end(), second.axes.begin(), second.axes.end(), same) &&
          !share_any(writes(first), reads(second)) && !share_any(writes(first), writes(second));
@@ -38,8 +29,7 @@ void absorb(Kernel& first, Kernel second) {
     store.value = new_ids[store.value];
     first.stores.push_back(store);
   }
-  first.results.insert(first.results.end(), second.results.begin(), second.results.end());
-  for (std::string& origin : second.origins) add_once(first.origins, std::move(origin));
+  credit(first, second);
   if (!first.name.ends_with(second.name)) first.name += "_and_" + second.name;
 }
 

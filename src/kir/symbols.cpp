@@ -37,6 +37,7 @@ struct Collector {
 std::vector<Expr> symbols_of(const Plan& plan, const Kernel& kernel) {
   Collector collector;
   collector.add_all(kernel.axes, kernel.reduce_axes, kernel.nodes, kernel.stores);
+  for (const Kernel& rows : kernel.prologue) collector.add_all(rows.nodes, rows.stores);
   std::visit([&](const auto& anchor) { collector.add(anchor); }, kernel.anchor);
   for (const std::vector<BufferId>& buffers : {reads(kernel), writes(kernel)}) {
     for (const BufferId id : buffers) collector.add(plan.buffers[id].elements);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "targets/gpu/loops/prologue.h"
 #include "targets/gpu/loops/step.h"
 #include "targets/gpu/sweep/step.h"
 #include "targets/gpu/templates.h"
@@ -25,7 +26,12 @@ Contest::Contest(Program& program, Context& context, const kir::Kernel& kernel, 
       name_(kernel.name),
       tunes_(program.options.exhaustive_tune && !runs_once),
       own_(make_own_step(context, kernel, runs_once)),
-      library_(runs_once ? nullptr : program.platform.make_library_step(context, kernel)) {
+      library_(runs_once || kernel.moments ? nullptr : program.platform.make_library_step(context, kernel)) {
+  for (const kir::Kernel& rows : kernel.prologue) {
+    const std::shared_ptr<const Step> prologue = loops::make_step(context, rows, runs_once);
+    own_ = loops::after_prologue(prologue, std::move(own_));
+    if (library_) library_ = loops::after_prologue(prologue, std::move(library_));
+  }
   for (const kir::Axis& axis : kernel.axes) extents_.push_back(axis.extent);
   if (const kir::View* out = kir::direct_output(kernel)) extents_ = out->dims;
   if (tunes_) measures_ = {kir::operation_count(kernel), kir::bytes_moved(context.plan(), kernel)};

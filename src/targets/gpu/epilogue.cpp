@@ -127,9 +127,8 @@ class EpiloguePrinter {
       const auto& taken = options_.taken_stores;
       for (std::size_t i = 0; i < kernel_.stores.size(); ++i) {
         const auto position = std::find(taken.begin(), taken.end(), i);
-        if (position == taken.end()) {
-          nodes_.write(kernel_.stores[i], true);
-        } else {
+        if (position == taken.end() || options_.writes_taken) nodes_.write(kernel_.stores[i], true);
+        if (position != taken.end()) {
           functions_.line("result.taken{} = {};", position - taken.begin(),
                           nodes_.stored_vector(kernel_.stores[i]));
         }

@@ -16,6 +16,7 @@ struct EpilogueOptions {
   std::vector<kir::NodeId> supplied_loads;
   /// Positions in Kernel::stores that the template writes itself, from Taken::taken0, taken1, ...
   std::vector<std::size_t> taken_stores;
+  bool writes_taken = false;  ///< Whether the template only looks at those, so that they are still written.
 };
 
 /// Prints this struct, in which `at` has a coordinate for each axis of the kernel. All must be in range, and

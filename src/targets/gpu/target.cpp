@@ -35,7 +35,12 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
             .gated_matmul = true,
             .joins_in_place = true,
             .operand_alignment = 16,
-            .widened_factors = DType::f16};
+            .widened_factors = DType::f16,
+            .shares_anchors = platform_->architecture().has_wgmma,
+            .makes_moments =
+                [platform = platform_](const kir::Kernel& kernel) {
+                  return matmul::makes_moments(kernel, platform->architecture());
+                }};
   }
 
   std::vector<std::unique_ptr<runtime::Code>> compile(std::span<const kir::Plan* const> plans,

@@ -13,6 +13,7 @@ namespace matmul {
 void adapt(ir::Module& module, const Architecture& architecture);
 bool has_anchor(const ir::Instruction& instruction, const Architecture& architecture);
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel);
+bool makes_moments(const kir::Kernel& kernel, const Architecture& architecture);
 }  // namespace matmul
 
 /// Op::attention.

@@ -114,6 +114,7 @@ std::vector<NodeId> NodePrinter::missing(std::span<const NodeId> roots) const {
 std::vector<NodeId> NodePrinter::inputs_of(const kir::Store& store) const {
   std::vector<NodeId> inputs = binders_of(kernel_, store.offset);
   inputs.push_back(store.value);
+  if (store.guard != kir::kNone) inputs.push_back(store.guard);
   return inputs;
 }
 
@@ -257,8 +258,10 @@ void NodePrinter::write(const kir::Store& store, bool in_lanes) {
   const std::string pointer = arguments_.pointer(store.buffer);
   const Expr offset = lanes_.apply(store.offset);
   std::vector<std::string> guards = bounds_guards(store.offset);
+  if (store.guard != kir::kNone) guards.push_back(value(store.guard));
+  const bool by_lane = store.combine || (store.guard != kir::kNone && varies(store.guard));
   std::string statement;
-  const auto start = in_lanes && !store.combine ? lanes_.start_of_run(offset) : std::nullopt;
+  const auto start = in_lanes && !by_lane ? lanes_.start_of_run(offset) : std::nullopt;
   if (start) {
     const std::string vector = stored_vector(store);
     statement =

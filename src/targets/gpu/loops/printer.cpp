@@ -60,12 +60,7 @@ class KernelPrinter {
     // These kernels are short, so the next one needs the time of the one before too, to load its weights.
     body_.add("release_dependents();");
     print_item();
-    hold_loads(true);
-    load_item_constants();
-    body_.add("wait_for_inputs();");
-    hold_loads(false);
-    const auto passes = reduction_passes(kernel_);
-    for (std::size_t pass = 0; pass < passes.size(); ++pass) print_pass(pass, passes[pass]);
+    print_passes("wait_for_inputs();");
     print_stores(false);
     print_stores(true);
     body_.close();
@@ -77,8 +72,38 @@ class KernelPrinter {
     return head.text() + body_.text();
   }
 
+  std::string print_for_crew() {
+    has_crew_ = true;
+    body_.add("template <class Crew>");
+    body_.open("static GK_DEVICE void run(const Args& args, Crew& crew, const UIndex item)");
+    body_.line("const u32 member = crew.member(), team = {};", schedule_.holding_team);
+    indices_.split("item", schedule_.item_axes, false);
+    print_passes("crew.wait();");
+    const kir::Store& store = kernel_.stores.front();
+    for_each_chunk(nodes_.inputs_of(store), [&] {
+      body_.line("crew.keep(item, chunk, {});", nodes_.stored_vector(store));
+      nodes_.block("if (crew.writes())", [&] { nodes_.write(store, true); });
+    });
+    body_.close();
+
+    Writer head;
+    head.open("struct Prologue");
+    head.line("static constexpr int kWidth = {};", schedule_.lanes.width);
+    arguments_.declare(head);
+    return head.text() + body_.text() + "};\n";
+  }
+
  private:
   bool is_row() const { return schedule_.team == Team::row; }
+
+  void print_passes(std::string_view wait) {
+    hold_loads(true);
+    load_item_constants();
+    body_.add(wait);
+    hold_loads(false);
+    const auto passes = reduction_passes(kernel_);
+    for (std::size_t pass = 0; pass < passes.size(); ++pass) print_pass(pass, passes[pass]);
+  }
 
   /// Defines the variables of the axes.
   void print_item() {
@@ -235,9 +260,14 @@ class KernelPrinter {
       accumulate(reductions);
     }
     for (const NodeId id : reductions) {
-      if (is_row()) body_.line("reduce_row(total{}, team, {});", id, merge_of(kernel_.nodes[id].fn));
-      if (schedule_.team == Team::column)
-        body_.line("reduce_column(total{}, {});", id, merge_of(kernel_.nodes[id].fn));
+      const std::string merge = merge_of(kernel_.nodes[id].fn);
+      if (has_crew_) {
+        body_.line("crew.reduce(total{}, {});", id, merge);
+      } else if (is_row()) {
+        body_.line("reduce_row(total{}, team, {});", id, merge);
+      } else if (schedule_.team == Team::column) {
+        body_.line("reduce_column(total{}, {});", id, merge);
+      }
       nodes_.set_value(id, total_of(id));
     }
     if (schedule_.can_split()) {
@@ -309,6 +339,7 @@ class KernelPrinter {
   IndexPrinter& indices_;
   NodeIds held_;
   std::size_t reductions_printed_ = 0;
+  bool has_crew_ = false;
 };
 
 }  // namespace
@@ -335,6 +366,11 @@ bool is_per_element(const kir::Kernel& kernel, const kir::Store& store) {
 std::string print_kernel(const kir::Plan& plan, const kir::Kernel& kernel, const Schedule& schedule,
                          bool hoists, Arguments& arguments) {
   return KernelPrinter(plan, kernel, schedule, hoists, arguments).print();
+}
+
+std::string print_prologue(const kir::Plan& plan, const kir::Kernel& kernel, const Schedule& schedule,
+                           Arguments& arguments) {
+  return KernelPrinter(plan, kernel, schedule, false, arguments).print_for_crew();
 }
 
 }  // namespace gk::gpu::loops

@@ -18,4 +18,8 @@ bool is_per_element(const kir::Kernel& kernel, const kir::Store& store);
 std::string print_kernel(const kir::Plan& plan, const kir::Kernel& kernel, const Schedule& schedule,
                          bool hoists, Arguments& arguments);
 
+/// The struct that prologue.h describes. The schedule's holding team is the crew.
+std::string print_prologue(const kir::Plan& plan, const kir::Kernel& kernel, const Schedule& schedule,
+                           Arguments& arguments);
+
 }  // namespace gk::gpu::loops

@@ -103,11 +103,12 @@ int to_int(std::int64_t value) {
   return static_cast<int>(value);
 }
 
-std::string kernel_text(const std::string& epilogue, const std::string& own, const std::string& statement) {
+std::string kernel_text(const std::string& epilogue, const std::string& own, const std::string& statement,
+                        const std::string& prologue) {
   return gk::format(
-      "{}\nstruct Params {{\n  {} own;\n  Epilogue::Args epilogue;\n}};\n\n"
+      "{}{}\nstruct Params {{\n  {} own;\n  Epilogue::Args epilogue;\n{}}};\n\n"
       "GK_DEVICE void run(const Params& p) {{\n  {};\n}}\n",
-      epilogue, own, statement);
+      prologue, epilogue, own, prologue.empty() ? "" : "  Prologue::Args prologue;\n", statement);
 }
 
 const char* type_name(const Problem& problem) {

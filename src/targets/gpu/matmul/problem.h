@@ -60,8 +60,10 @@ int line_alignment(const Problem& problem, const Operand& operand, int limit);
 /// Kernels count in 32 bits. Throws if `value` is too large for that.
 int to_int(std::int64_t value);
 
-/// The text of a Source whose Params are `own` and the epilogue's, and whose body is `statement`.
-std::string kernel_text(const std::string& epilogue, const std::string& own, const std::string& statement);
+/// The text of a Source whose Params are `own`, the epilogue's and any prologue's, and whose body is
+/// `statement`.
+std::string kernel_text(const std::string& epilogue, const std::string& own, const std::string& statement,
+                        const std::string& prologue = {});
 /// Of the operands, in device code.
 const char* type_name(const Problem& problem);
 

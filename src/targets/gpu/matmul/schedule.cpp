@@ -86,7 +86,8 @@ bool is_worth_trying(const Schedule& s, const Workload& work, std::int64_t tiles
   if (s.paired)
     return work.may_pair && s.consumers != Consumers::one && work.m > 64 && 3 * tiles >= 2 * units;
   const std::int64_t most_split_tiles = work.streams_weights() ? 2 * units : units + units / 2;
-  return s.splits == 1 || (!s.shape.is_large() && s.splits <= work.blocks && tiles <= most_split_tiles);
+  return s.splits == 1 ||
+         (work.may_split && !s.shape.is_large() && s.splits <= work.blocks && tiles <= most_split_tiles);
 }
 
 /// Fills in the rest of a schedule, or returns false.
@@ -109,9 +110,11 @@ bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture
   s.loaded_rows = s.paired
                       ? s.tile_rows()
                       : static_cast<int>(std::min<std::int64_t>(s.tile_rows(), divide_up(work.m, 8) * 8));
+  if (work.crew_bytes > 0) s.loaded_rows = 0;
   const std::int64_t overrun =
       std::int64_t{s.tile_rows() - s.loaded_rows - s.shape.columns} * device::kBlockRowBytes;
-  const std::int64_t fixed = device::kBarrierBytes + std::max(inbox_bytes(s, work.parts), overrun);
+  const std::int64_t fixed =
+      device::kBarrierBytes + std::max(inbox_bytes(s, work.parts), overrun) + work.crew_bytes;
   const std::int64_t stage = std::int64_t{s.loaded_rows + s.shape.columns} * device::kBlockRowBytes;
   const std::int64_t needed =
       std::max<std::int64_t>(2, divide_up(work.blocks, s.splits) * divide_up(items, s.clusters));

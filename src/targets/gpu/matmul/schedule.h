@@ -34,7 +34,9 @@ struct Workload {
   std::int64_t blocks = 1;  ///< Of the summed axis.
   std::int64_t bytes = 0;   ///< The least memory traffic.
   int parts = 1;
+  std::int64_t crew_bytes = 0;  ///< If not 0, blocks compute A into this much shared memory.
   bool may_pair = true;
+  bool may_split = true;
   bool loads_residual = false;
   bool has_costly_function = false;
 

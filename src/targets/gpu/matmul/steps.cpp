@@ -18,6 +18,12 @@ bool has_anchor(const ir::Instruction& instruction, const Architecture& /*archit
   return groups == 1 || instruction.dim(1).hint() >= 8 * groups;
 }
 
+bool makes_moments(const kir::Kernel& kernel, const Architecture& architecture) {
+  const Problem problem = make_problem(kernel);
+  return architecture.has_wgmma && is_half(problem.type) && problem.b.view.type == problem.type &&
+         suits_wgmma(problem);
+}
+
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel) {
   Problem problem = make_problem(kernel);
   if (context.architecture().has_wgmma && suits_wgmma(problem)) {

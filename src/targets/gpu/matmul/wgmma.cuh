@@ -3,7 +3,9 @@
 #pragma once
 
 #include "targets/gpu/device/hopper.cuh"
+#include "targets/gpu/matmul/moments.cuh"
 #include "targets/gpu/matmul/position.cuh"
+#include "targets/gpu/matmul/row_crew.cuh"
 #include "targets/gpu/matmul/wgmma_params.cuh"
 
 namespace gk::gpu::device {
@@ -13,28 +15,33 @@ namespace gk::gpu::device {
 /// The epilogue takes runs of 8 neighbouring columns, but wgmma gives a thread pairs that are 8 apart. If
 /// Interleaved, B's tensor map reorders each 32 of its rows so that four such pairs are a run. Otherwise
 /// threads trade their pairs.
-template <class T, int Rows, int Columns, bool Interleaved, class Epilogue>
+///
+/// With a Prologue there is one consumer, which computes A itself. MomentColumns is kir::Moments::columns.
+template <class T, int Rows, int Columns, bool Interleaved, class Epilogue, int MomentColumns = 0,
+          class Prologue = NoPrologue>
 class WgmmaKernel {
  public:
   GK_DEVICE WgmmaKernel(const WgmmaParams& params, const typename Epilogue::Args& args)
       : p_(params), args_(args), base_(shared_address(shared_memory())), warp_(uniform_warp()) {}
 
-  GK_DEVICE void run() {
+  GK_DEVICE void run(const typename Prologue::Args& prologue = {}) {
     const int producer = warp_ - 4 * p_.consumers;
     if (producer == 0) prepare_barriers();
     if (producer == 1 && lane() < 2) prefetch_tensor_map(lane() == 0 ? p_.a : p_.b);
     publish_mbarriers(is_paired() || is_split());
     if (producer >= 0) {
       if constexpr (kTradesRegisters) shrink_registers<24>();
-      if (producer == 0 && elect_lane()) produce_a();
+      if (!kComputesA && producer == 0 && elect_lane()) produce_a();
       if (producer == 1 && elect_lane()) produce_b();
     } else {
       if constexpr (kTradesRegisters) grow_registers<240>();
+      if constexpr (kComputesA) crew().template compute<Prologue>(prologue);
       consume();
     }
   }
 
  private:
+  static constexpr bool kComputesA = !kSame<Prologue, NoPrologue>;
   static constexpr int kParts = Epilogue::kParts;
   static constexpr int kSlabs = Rows / 64;
   static constexpr int kPartColumns = Columns / kParts;
@@ -102,6 +109,9 @@ class WgmmaKernel {
   /// in the spare registers. A sliding window would gain nothing, as a wait is for all loads.
   static constexpr int kFitting = kSpareRegisters * 4 / (kThreadRows * sizeof(typename Epilogue::Loaded));
   static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < kGroups ? kFitting : kGroups;
+  /// Where even one group's would be spilled, each run makes its own.
+  static constexpr bool kLoadsLate =
+      kThreadRows * sizeof(typename Epilogue::Loaded) / 4 > kSpareRegisters + 24;
 
   struct Operands {
     typename Epilogue::Columns columns;  ///< Lane l keeps those of the tile's run l, for the whole warp.
@@ -112,6 +122,8 @@ class WgmmaKernel {
   GK_DEVICE int cluster_index() const { return divide(static_cast<int>(blockIdx.x), p_.cluster_size); }
   GK_DEVICE bool is_paired() const { return p_.paired != 0; }
   GK_DEVICE bool is_split() const { return size(p_.splits) > 1; }
+
+  GK_DEVICE RowCrew crew() const { return {p_.crew_offset, p_.m}; }
 
   GK_DEVICE u32 full(int stage) const { return base_ + 8 * stage; }
   GK_DEVICE u32 empty(int stage) const { return base_ + 8 * (kMaxStages + stage); }
@@ -142,7 +154,7 @@ class WgmmaKernel {
 
   GK_DEVICE void prepare_barriers() const {
     if (lane() < p_.stages) {
-      mbarrier_init(full(lane()), 2);
+      mbarrier_init(full(lane()), kComputesA ? 1 : 2);
       mbarrier_init(empty(lane()), 4 << (p_.stacked + (is_paired() ? 1 : 0)));
     }
     if (lane() == 0 && is_split()) {
@@ -294,7 +306,8 @@ class WgmmaKernel {
     int block = 0;
 #pragma unroll 1
     do {
-      const u64 a = swizzled_rows(a_stage(slot.stage) + first_row * kBlockRowBytes);
+      const u64 a = kComputesA ? crew().descriptor((first_block(0) + block) * (kBlockRowBytes / 16))
+                               : swizzled_rows(a_stage(slot.stage) + first_row * kBlockRowBytes);
       const u64 b = swizzled_rows(b_stage(slot.stage));
       mbarrier_wait(full(slot.stage), slot.parity);
       wgmma_fence();
@@ -302,7 +315,8 @@ class WgmmaKernel {
       for (int k = 0; k < kBlockDepth / 16; ++k) {
 #pragma unroll
         for (int slab = 0; slab < kSlabs; ++slab) {
-          wgmma<T>(sums[slab], a + 2 * k + slab * (64 * kBlockRowBytes / 16), b + 2 * k, k > 0 ? 1 : block);
+          const int further = kComputesA ? 2 * k * p_.m : 2 * k + slab * (64 * kBlockRowBytes / 16);
+          wgmma<T>(sums[slab], a + further, b + 2 * k, k > 0 ? 1 : block);
         }
       }
       wgmma_commit();
@@ -382,6 +396,7 @@ class WgmmaKernel {
   GK_DEVICE int existing_column(int column) const { return lesser(column, (p_.n - 1) & ~7); }
 
   GK_DEVICE void load_groups(Operands& operands, const Tile& mine, int first) const {
+    if constexpr (kLoadsLate) return;
 #pragma unroll
     for (int row = 0; row < kThreadRows; ++row) {
 #pragma unroll
@@ -429,6 +444,7 @@ class WgmmaKernel {
       if (group > 0 && group % kAhead == 0) load_groups(operands, mine, group);
       const auto columns = columns_of(operands, group);
       const int column = mine.column + 32 * group;
+      RunMoments<greater(MomentColumns, 1)> moments[kSlabs];
 #pragma unroll
       for (int row = 0; row < kThreadRows; ++row) {
         const int run = group * kThreadRows + row;
@@ -439,10 +455,18 @@ class WgmmaKernel {
           for (int i = 0; i < 8; ++i) values[part][i] = sum_at(sums, part, run, i);
           if constexpr (!Interleaved) trade_pairs(values[part]);
         }
-        if ((owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n) {
-          Epilogue::apply(
-              args_, epilogue_position<Epilogue>(mine.outer, mine.inner, row_of(mine, row), column).lanes,
-              columns, operands.loaded[group % kAhead][row], values);
+        const bool exists = (owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n;
+        if (exists) {
+          const auto at = epilogue_position<Epilogue>(mine.outer, mine.inner, row_of(mine, row), column);
+          auto& loaded = operands.loaded[group % kAhead][row];
+          if constexpr (kLoadsLate) loaded = Epilogue::load(args_, at.lanes);
+          [[maybe_unused]] const auto result = Epilogue::apply(args_, at.lanes, columns, loaded, values);
+          if constexpr (MomentColumns > 0) moments[row / 2].add(result.taken0);
+        }
+        if constexpr (MomentColumns > 0) {
+          if (row % 2 == 0 || p_.moments == nullptr) continue;
+          const i64 place = i64{row_of(mine, row) / 16} * p_.n + column;
+          moments[row / 2].write(p_.moments + place / MomentColumns * 2, exists);
         }
       }
     }

@@ -17,6 +17,9 @@ constexpr int kBarrierBytes = 1024;
 /// tiles are never split.
 constexpr int kLargeTileSums = 96;
 
+/// What a RowCrew needs besides its rows: before them for totals, and after them for wgmma to read on into.
+constexpr int kCrewBytes = 256;
+
 /// How clusters count through their work: by batch, by bands of rows, across a band, and down it fastest.
 struct TileOrder {
   int count;
@@ -70,6 +73,8 @@ struct WgmmaParams {
   /// A later kernel's weights, to bring into the cache.
   const u8* prefetch;
   int prefetch_bytes;  ///< For each block.
+  int crew_offset;     ///< With a prologue, of its part of shared memory.
+  f32* moments;        ///< Or null.
 };
 
 }  // namespace gk::gpu::device

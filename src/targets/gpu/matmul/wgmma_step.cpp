@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "targets/gpu/epilogue.h"
+#include "targets/gpu/loops/prologue.h"
 #include "targets/gpu/matmul/schedule.h"
 #include "targets/gpu/matmul/steps.h"
 #include "targets/gpu/matmul/wgmma_params.cuh"
@@ -83,13 +84,19 @@ bool goes_backwards(const kir::Plan& plan, const kir::Kernel& kernel) {
   return index % 2 == 0;
 }
 
+EpilogueOptions options_for(const kir::Kernel& kernel) {
+  return kernel.moments ? EpilogueOptions{.taken_stores = {0}, .writes_taken = true} : EpilogueOptions{};
+}
+
 class WgmmaStep final : public Step {
  public:
   WgmmaStep(Context& context, const kir::Kernel& kernel, Problem problem)
       : groups_(problem.has_window() ? problem.inner.value() : 1),
         problem_(normalize(std::move(problem))),
         architecture_(context.architecture()),
-        epilogue_(context.plan(), kernel),
+        epilogue_(context.plan(), kernel, options_for(kernel)),
+        moments_(kernel.moments.value_or(kir::Moments{})),
+        moment_count_(kernel.moments ? context.plan().buffers[moments_.buffer].elements : 0),
         bytes_(kir::bytes_moved(context.plan(), kernel)),
         interleaved_(common_alignment({problem_.n}, 32) == 32 &&
                      problem_.b.batch_strides == std::array<Expr, 2>{}),
@@ -104,6 +111,11 @@ class WgmmaStep final : public Step {
         });
     shapes_ = context.options().exhaustive_tune ? possible_shapes() : useful_shapes();
     for (const TileShape shape : shapes_) functions_.push_back(context.add(source(kernel, shape)));
+    add_prologue(context, kernel);
+  }
+
+  bool runs_prologue(const Bindings& sizes) const override {
+    return prologue_ && sizes(problem_.m) <= loops::kMostPrologueRows;
   }
 
   int choices(const Bindings& sizes) const override {
@@ -118,15 +130,20 @@ class WgmmaStep final : public Step {
     const Bindings& sizes = recorder.frame().sizes;
     const Schedule schedule = schedules(sizes)[choice];
     Launch launch;
-    launch.function = functions_[std::find(shapes_.begin(), shapes_.end(), schedule.shape) - shapes_.begin()];
+    const bool computes_a = runs_prologue(sizes);
+    launch.function =
+        computes_a ? prologue_function_
+                   : functions_[std::find(shapes_.begin(), shapes_.end(), schedule.shape) - shapes_.begin()];
     launch.grid = {schedule.clusters * schedule.cluster_size()};
     launch.block = {128 * schedule.consumer_count() + schedule.shape.producer_threads()};
     launch.cluster = {schedule.cluster_size()};
     launch.shared_bytes = schedule.shared_bytes;
 
     device::WgmmaParams params = parameters(sizes, schedule);
-    params.a = recorder.encode(
-        a_layout(recorder, schedule.paired ? schedule.loaded_rows / 2 : schedule.loaded_rows));
+    const int box_rows = schedule.paired ? schedule.loaded_rows / 2 : schedule.loaded_rows;
+    params.a = recorder.encode(a_layout(recorder, std::max(box_rows, 1)));
+    if (sizes(moment_count_) > 0)
+      params.moments = reinterpret_cast<float*>(recorder.frame().buffers[moments_.buffer]);
     params.b = recorder.encode(b_layout(recorder, schedule.shape.columns / problem_.parts));
     const auto next = recorder.next_weights();
     if (std::ssize(next) <= kMostPrefetchedBytes) {
@@ -135,6 +152,7 @@ class WgmmaStep final : public Step {
     }
     launch.append(params);
     epilogue_.append_arguments(launch, recorder.frame());
+    if (computes_a) prologue_->append_arguments(launch, recorder.frame());
     recorder.launch(std::move(launch));
   }
 
@@ -151,8 +169,29 @@ class WgmmaStep final : public Step {
     return work;
   }
 
+  std::int64_t crew_bytes(std::int64_t rows) const {
+    return device::kCrewBytes + rows * problem_.k.value() * kElementBytes;
+  }
+
   std::vector<Schedule> schedules(const Bindings& sizes) const {
-    return rank_schedules(workload(sizes), shapes_, architecture_);
+    Workload work = workload(sizes);
+    work.may_split = sizes(moment_count_) == 0;
+    if (!runs_prologue(sizes)) return rank_schedules(work, shapes_, architecture_);
+    work.crew_bytes = crew_bytes(work.m);
+    return rank_schedules(work, {&prologue_shape_, 1}, architecture_);
+  }
+
+  /// One more kernel, in the shape that suits a single row.
+  void add_prologue(Context& context, const kir::Kernel& kernel) {
+    if (problem_.k.known_divisor() % kBlockDepth != 0 || problem_.m.range().low > loops::kMostPrologueRows)
+      return;
+    prologue_ = loops::Prologue::make(context.plan(), kernel, 128);
+    if (!prologue_) return;
+    Workload work = workload([](Expr size) { return std::max<std::int64_t>(size.hint(), 1); });
+    work.m = 1;
+    work.crew_bytes = crew_bytes(1);
+    prologue_shape_ = rank_schedules(work, possible_shapes(), architecture_).front().shape;
+    prologue_function_ = context.add(source(kernel, prologue_shape_, prologue_->text()));
   }
 
   std::vector<TileShape> possible_shapes() const {
@@ -192,12 +231,14 @@ class WgmmaStep final : public Step {
     return useful;
   }
 
-  Source source(const kir::Kernel& kernel, TileShape shape) const {
-    const std::string call = gk::format("WgmmaKernel<{}, {}, {}, {}, Epilogue>(p.own, p.epilogue).run()",
-                                        type_name(problem_), shape.rows, shape.columns, interleaved_);
+  Source source(const kir::Kernel& kernel, TileShape shape, const std::string& prologue = {}) const {
+    const std::string call =
+        gk::format("WgmmaKernel<{}, {}, {}, {}, Epilogue, {}{}>(p.own, p.epilogue).run({})",
+                   type_name(problem_), shape.rows, shape.columns, interleaved_, moments_.columns,
+                   prologue.empty() ? "" : ", Prologue", prologue.empty() ? "" : "p.prologue");
     return {.name = gk::format("{}_wgmma{}x{}", kernel.name, shape.rows, shape.columns),
             .includes = {"targets/gpu/matmul/wgmma.cuh"},
-            .text = kernel_text(epilogue_.text(), "WgmmaParams", call),
+            .text = kernel_text(epilogue_.text(), "WgmmaParams", call, prologue),
             .max_threads = 2 * 128 + shape.producer_threads(),
             .min_blocks = shape.is_small() ? 2 : 1,
             .cost = 25 + shape.sums_per_thread() / 3};
@@ -231,6 +272,7 @@ class WgmmaStep final : public Step {
     params.splits = make_divisor(schedule.splits);
     params.cluster_size = make_divisor(schedule.cluster_size());
     params.clusters = to_int(schedule.clusters);
+    if (runs_prologue(sizes)) params.crew_offset = to_int(schedule.shared_bytes - crew_bytes(work.m));
     return params;
   }
 
@@ -320,6 +362,8 @@ class WgmmaStep final : public Step {
   Problem problem_;
   const Architecture& architecture_;
   Epilogue epilogue_;
+  kir::Moments moments_;
+  Expr moment_count_;
   Expr bytes_;
   bool interleaved_;
   bool b_is_constant_;
@@ -327,6 +371,9 @@ class WgmmaStep final : public Step {
   Workload traits_;  ///< The members that do not depend on sizes.
   std::vector<TileShape> shapes_;
   std::vector<FunctionId> functions_;  ///< One for each shape.
+  std::optional<loops::Prologue> prologue_;
+  TileShape prologue_shape_;
+  FunctionId prologue_function_ = 0;
 };
 
 }  // namespace

@@ -21,7 +21,8 @@ enum class Phase : int {
 /// `rows` rows of `lanes`, each with a vector of channels. The chunks interleave, `rows` pixels at a time.
 struct Args {
   const void* x;
-  Sums* partials;  ///< [image, slab, group of the slab, chunk], between two launches.
+  Sums* partials;      ///< [image, slab, group of the slab, chunk], between two launches.
+  const f32* moments;  ///< kir::Moments of x, or null.
   i64 image_stride;
   f64 share;  ///< One over the number of values in a group.
   Divisor chunks;

@@ -10,8 +10,8 @@
 
 namespace gk::gpu::device::group_norm {
 
-/// A thread has `kDepth` vectors in flight.
-template <class T, class Epilogue, int kDepth>
+/// A thread has `kDepth` vectors in flight. `kMomentColumns` is kir::Moments::columns, or 0.
+template <class T, class Epilogue, int kDepth, int kMomentColumns>
 class GroupNorm {
  public:
   GK_DEVICE GroupNorm(const Args& args, const typename Epilogue::Args& epilogue)
@@ -51,7 +51,12 @@ class GroupNorm {
     } else {
       wait_for_inputs();
       release_dependents();
-      sum_own_pixels(pieces);
+      if (kMomentColumns > 0 && args_.moments != nullptr) {
+        if (args_.phase == Phase::whole) load_batch(last_batch());
+        sum_own_moments(pieces);
+      } else {
+        sum_own_pixels(pieces);
+      }
       __syncthreads();
       add_groups(
           args_.team_bits, [&](int group) { return pieces_of(group); },
@@ -169,6 +174,42 @@ class GroupNorm {
         pieces[(lane_ + groups_[c]) * args_.rows + row_] = piece;
         piece = {};
       }
+    }
+  }
+
+  /// Likewise from what the kernel before has summed, which has a row for every 16 pixels.
+  GK_DEVICE void sum_own_moments(Piece* pieces) const {
+    constexpr int kColumns = kMomentColumns > 0 ? kMomentColumns : kWidth;
+    constexpr int kBlocks = kWidth / kColumns;
+    const int lines = args_.pixels / 16;
+    const f32* first = args_.moments + (i64{image_} * lines * args_.channels + channel_) / kColumns * 2;
+    f32 count = 0;
+    Sums sums[kBlocks] = {};
+#pragma unroll 4
+    for (int line = first_pixel_; line < end_pixel_ / 16; line += args_.pixel_step) {
+      const auto moments = load<2 * kBlocks>(first + i64{line} * (args_.channels / kColumns * 2));
+      count += 16 * kColumns;
+#pragma unroll
+      for (int b = 0; b < kBlocks; ++b)
+        sums[b] = {sums[b].plain + moments[2 * b], sums[b].squared + moments[2 * b + 1]};
+    }
+
+    if (row_ >= args_.rows) return;
+    f32 values = 0;
+    Sums total = {};
+#pragma unroll
+    for (int b = 0; b < kBlocks; ++b) {
+      values += count;
+      total = {total.plain + sums[b].plain, total.squared + sums[b].squared};
+      const int group = groups_[b * kColumns];
+      if (b < kBlocks - 1 && groups_[lesser(b + 1, kBlocks - 1) * kColumns] == group) continue;
+      const f32 origin = static_cast<f32>(total.plain) / greater(values, 1.0F);
+      const f64 distances = total.plain - f64{values} * origin;
+      pieces[(lane_ + group) * args_.rows + row_] = {
+          values, origin, static_cast<f32>(distances),
+          static_cast<f32>(total.squared - origin * (total.plain + distances))};
+      values = 0;
+      total = {};
     }
   }
 

@@ -61,12 +61,13 @@ class GroupNormStep final : public Step {
       : norm_(std::get<kir::GroupNorm>(kernel.anchor)),
         multiprocessors_(context.architecture().multiprocessors),
         width_(vector_width(norm_.x)),
+        moment_count_(norm_.moments ? context.plan().buffers[norm_.moments->buffer].elements : 0),
         epilogue_(context.plan(), kernel, {.width = width_}) {
     const std::string entry = format(
         "struct Params {{ group_norm::Args norm; Epilogue::Args epilogue; }};\n"
-        "using Kernel = group_norm::GroupNorm<{}, Epilogue, {}>;\n"
+        "using Kernel = group_norm::GroupNorm<{}, Epilogue, {}, {}>;\n"
         "GK_DEVICE void run(const Params& params) {{ Kernel(params.norm, params.epilogue).run(); }}\n",
-        stored_type(norm_.x.type), kDepth);
+        stored_type(norm_.x.type), kDepth, norm_.moments ? norm_.moments->columns : 0);
     function_ = context.add({.name = kernel.name,
                              .includes = {"targets/gpu/norm/group_norm.cuh"},
                              .text = epilogue_.text() + entry,
@@ -84,7 +85,8 @@ class GroupNormStep final : public Step {
 
   std::string describe(const Bindings& sizes, int /*choice*/) const override {
     const Partition partition = choose_partition(extents_at(sizes), multiprocessors_);
-    return format("{}, {} slabs of {} chunks", partition.is_one_launch() ? "one pass" : "two passes",
+    const char* passes = partition.is_one_launch() ? "one pass" : "two passes";
+    return format("{}, {} slabs of {} chunks", sizes(moment_count_) > 0 ? "from moments" : passes,
                   partition.slabs, partition.chunks);
   }
 
@@ -93,6 +95,8 @@ class GroupNormStep final : public Step {
     const Partition partition = choose_partition(extents, multiprocessors_);
     Args args = args_for(extents, partition);
     args.x = recorder.address(norm_.x);
+    if (recorder.size(moment_count_) > 0)
+      args.moments = reinterpret_cast<const float*>(recorder.frame().buffers[norm_.moments->buffer]);
     args.image_stride = recorder.size(norm_.x.strides[0]);
     args.pixel_stride = static_cast<int>(recorder.size(norm_.x.strides[1]));
     args.epsilon = static_cast<float>(norm_.epsilon);
@@ -128,6 +132,7 @@ class GroupNormStep final : public Step {
   const kir::GroupNorm& norm_;
   int multiprocessors_;
   int width_;
+  Expr moment_count_;
   Epilogue epilogue_;
   FunctionId function_ = 0;
 };
