@@ -36,7 +36,7 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
             .joins_in_place = true,
             .operand_alignment = 16,
             .widened_factors = DType::f16,
-            .shares_anchors = platform_->architecture().has_wgmma,
+            .shares_anchors = true,
             .makes_moments =
                 [platform = platform_](const kir::Kernel& kernel) {
                   return matmul::makes_moments(kernel, platform->architecture());
