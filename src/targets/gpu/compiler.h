@@ -23,6 +23,8 @@ class Compiler {
   /// The file name extension of binaries.
   virtual std::string extension() const = 0;
   virtual std::string source_extension() const { return "cu"; }
+  /// Whether calls of `compile` really run side by side. If not, few large units take the least time.
+  virtual bool is_parallel() const { return true; }
   /// The binary of one translation unit. Calls may be concurrent.
   virtual std::string compile(const std::string& source) const = 0;
 };
