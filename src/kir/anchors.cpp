@@ -119,7 +119,9 @@ std::vector<Operand> operands_of(Value anchor, bool packed) {
   const Values& inputs = anchor->inputs;
   std::vector<Operand> operands;
   if (anchor->is(Op::matmul)) {
-    operands.push_back(as_matrices(anchor, inputs[0], {0, 1, 2, 3}, Layout::matrix));
+    const bool needs_rows = packed && ops::is_narrow_product(*anchor);
+    operands.push_back(
+        as_matrices(anchor, inputs[0], {0, 1, 2, 3}, needs_rows ? Layout::rows : Layout::matrix));
     for (Value input : std::span(inputs).subspan(1)) {
       operands.push_back(packed ? as_matrices(anchor, input, {0, 1, 3, 2}, Layout::rows)
                                 : as_matrices(anchor, input, {0, 1, 2, 3}, Layout::matrix));

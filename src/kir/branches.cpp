@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "kir/indexing.h"
+#include "kir/int4.h"
 #include "kir/nodes.h"
 #include "kir/unique.h"
 
@@ -298,6 +299,9 @@ std::vector<View*> weight_views(Matmul& matmul) {
   return views;
 }
 
+/// The columns that one column of those views stands for.
+std::int64_t packed_columns(const Matmul& matmul) { return matmul.int4 ? kInt4Strip : 1; }
+
 /// Makes a weight with the first columns of all pairs, then the second ones.
 void separate_pairs(Plan& plan, View& weight, std::int64_t distance) {
   const Expr pairs = floor_div(weight.dims[3], 2 * distance);
@@ -323,9 +327,9 @@ void separate_pairs(Plan& plan, View& weight, std::int64_t distance) {
   weight.offset = 0;
 }
 
-bool may_pair(const Plan& plan, Matmul matmul, std::int64_t distance) {
+bool may_pair(const Plan& plan, Matmul matmul, std::int64_t columns, std::int64_t distance) {
   const std::vector<View*> views = weight_views(matmul);
-  return matmul.b.dims[3].value() % (2 * distance) == 0 &&
+  return columns % (2 * distance) == 0 && distance % packed_columns(matmul) == 0 &&
          std::all_of(views.begin(), views.end(), [&](const View* view) {
            return plan.buffers[view->buffer].is_constant() && !runs_backward(*view) &&
                   view->strides[3] != 0 && view->offset.is_constant() && view->dims[2].is_constant();
@@ -369,8 +373,9 @@ class Search {
     if (!branch || branches_.size() == kMostBranches) return false;
     const std::int64_t before = distance;
     if (branch->distance != 0) {
-      if (distance != 0 ? distance != branch->distance
-                        : !may_pair(plan_, std::get<Matmul>(product_.anchor), branch->distance)) {
+      if (distance != 0
+              ? distance != branch->distance
+              : !may_pair(plan_, std::get<Matmul>(product_.anchor), trunk_.columns, branch->distance)) {
         return false;
       }
       distance = branch->distance;
@@ -417,7 +422,7 @@ void absorb_branches(Plan& plan, std::vector<Kernel>& kernels) {
     Kernel fused = grafter.finish();
     if (search.distance != 0) {
       for (View* weight : weight_views(std::get<Matmul>(fused.anchor)))
-        separate_pairs(plan, *weight, search.distance);
+        separate_pairs(plan, *weight, search.distance / packed_columns(std::get<Matmul>(fused.anchor)));
     }
 
     writers[trunk->buffer] = 0;

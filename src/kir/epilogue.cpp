@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "kir/fusion.h"
+#include "kir/int4.h"
+#include "ops/narrow.h"
 
 namespace gk::kir {
 namespace {
@@ -151,7 +153,8 @@ void grow_epilogues(const Values& order, const Capabilities& capabilities, Place
       continue;
     }
     const bool may_gate = capabilities.gated_matmul && anchor->is(Op::matmul) &&
-                          anchor->dim(-1).is_constant() && anchor->dim(-1).value() % 2 == 0;
+                          anchor->dim(-1).is_constant() &&
+                          anchor->dim(-1).value() % (ops::is_int4_product(*anchor) ? 2 * kInt4Strip : 2) == 0;
     if (!may_gate || !claim(anchor, 2, positions, placements)) claim(anchor, 1, positions, placements);
   }
 }

@@ -58,7 +58,7 @@ inline bool has_packed_weight(Value anchor, const Capabilities& capabilities, co
   if (!capabilities.packs_weights || !anchor->is(Op::matmul))
     return capabilities.packs_weights && anchor->is(Op::conv);
   Value weight = anchor->inputs[1];
-  return anchor->inputs.size() > 2 ||
+  return anchor->inputs.size() > 2 || size_of(weight->dtype()) == 1 ||
          placements[(weight->is(Op::broadcast) ? weight->inputs[0] : weight)->id].is_static;
 }
 

@@ -74,6 +74,7 @@ std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::K
   if (matmul == nullptr && conv == nullptr) return nullptr;
   const bool is_matmul = matmul != nullptr;
   const DType type = is_matmul ? matmul->a.type : conv->x.type;
+  if (size_of(is_matmul ? matmul->b.type : conv->w.type) == 1) return nullptr;
   // Our own kernels are as fast on wgmma, and so are our convolutions in true fp32.
   const bool own_is_best = is_half(type) ? context.architecture().has_wgmma : !is_matmul;
   if (own_is_best && !context.options().exhaustive_tune) return nullptr;

@@ -40,6 +40,13 @@ class EpiloguePrinter {
     return head.text() + functions_.text() + "};\n";
   }
 
+  std::int64_t column_bytes() const {
+    std::size_t bytes = 0;
+    for (const NodeId id : column_loads_)
+      bytes += std::max<std::size_t>(2, size_of(plan_.buffers[kernel_.nodes[id].buffer].type));
+    return static_cast<std::int64_t>(bytes);
+  }
+
  private:
   /// Finds the loads that need nothing from the anchor.
   void sort_loads() {
@@ -152,16 +159,21 @@ class EpiloguePrinter {
 struct Epilogue::State {
   Arguments arguments;
   std::string text;
+  std::int64_t column_bytes = 0;
 };
 
 Epilogue::Epilogue(const kir::Plan& plan, const kir::Kernel& kernel, const EpilogueOptions& options) {
   GK_ASSERT(!kernel.axes.empty());
   auto state = std::make_shared<State>(State{Arguments(plan), {}});
-  state->text = EpiloguePrinter(plan, kernel, options, state->arguments).print();
+  EpiloguePrinter printer(plan, kernel, options, state->arguments);
+  state->text = printer.print();
+  state->column_bytes = printer.column_bytes();
   state_ = std::move(state);
 }
 
 const std::string& Epilogue::text() const { return state_->text; }
+
+std::int64_t Epilogue::column_bytes() const { return state_->column_bytes; }
 
 void Epilogue::append_arguments(Launch& launch, const runtime::Frame& frame) const {
   state_->arguments.append(launch, frame);

@@ -11,7 +11,7 @@ namespace gk::gpu {
 
 struct EpilogueOptions {
   std::string name = "Epilogue";
-  int width = 8;  ///< Consecutive positions of the last axis in one call: 1, 2, 4 or 8.
+  int width = 8;  ///< Consecutive positions of the last axis in one call: 1, 2, 4, 8 or 16.
   /// Unconditional load nodes that the template reads itself, into Loaded::supplied0, supplied1, ...
   std::vector<kir::NodeId> supplied_loads;
   /// Positions in Kernel::stores that the template writes itself, from Taken::taken0, taken1, ...
@@ -40,6 +40,8 @@ class Epilogue {
   Epilogue(const kir::Plan& plan, const kir::Kernel& kernel, const EpilogueOptions& options = {});
 
   const std::string& text() const;
+  /// What Columns holds for each lane, or a little more.
+  std::int64_t column_bytes() const;
   /// Appends Args, which is aligned to 8 bytes, and sets Launch::wide if need be.
   void append_arguments(Launch& launch, const runtime::Frame& frame) const;
 

@@ -35,6 +35,7 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
             .gated_matmul = true,
             .joins_in_place = true,
             .operand_alignment = 16,
+            .converts_fp8 = true,
             .widened_factors = DType::f16,
             .shares_anchors = true,
             .makes_moments =

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "targets/gpu/codegen/saturation.h"
 
 namespace gk::gpu {
 namespace {
@@ -158,6 +159,8 @@ std::string NodePrinter::operation(NodeId id) {
       return format("convert<{}>(widen(convert<{}>({})))", value_type(node.type), value_type(node.via),
                     value(node.args[0]));
     case Kind::bitcast:
+      if (node.via == DType::f8e4m3fn) return format("e4m3_code({})", value(node.args[0]));
+      if (node.as == DType::f8e4m3fn) return format("widen(e4m3{{{}}})", value(node.args[0]));
       return format("widen(bit_cast<{}>(narrow<{}>({})))", stored_type(node.as), stored_type(node.via),
                     value(node.args[0]));
     case Kind::anchor: return format("anchor[{}][l]", node.integer);
@@ -235,12 +238,14 @@ std::string NodePrinter::read(NodeId load) {
 }
 
 std::string NodePrinter::stored_vector(const kir::Store& store) {
-  std::string lanes = value(store.value);
-  if (!varies(store.value) || kernel_.nodes[store.value].kind == Kind::reduce) {
-    lanes = indices_.declare(value_type(kernel_.nodes[store.value].type), lanes, true);
+  const auto saturation = as_saturation(kernel_, store.value);
+  const NodeId id = saturation ? saturation->operand : store.value;
+  std::string lanes = value(id);
+  if (!varies(id) || kernel_.nodes[id].kind == Kind::reduce) {
+    lanes = indices_.declare(value_type(kernel_.nodes[id].type), lanes, true);
   }
-  return format("narrow_all<{}>({})", stored_type(plan_.buffers[store.buffer].type),
-                lanes.substr(0, lanes.find('[')));
+  return format("{}{}>({})", saturation ? format("saturate_all<{}, ", saturation->type) : "narrow_all<",
+                stored_type(plan_.buffers[store.buffer].type), lanes.substr(0, lanes.find('[')));
 }
 
 std::string NodePrinter::merge(const kir::Store& store, const std::string& address) {

@@ -1,7 +1,7 @@
 // What printed nodes call: each ir::Fn, conversions, and accesses that a vector only partly covers.
 #pragma once
 
-#include "targets/gpu/device/prelude.cuh"
+#include "targets/gpu/device/eight_bit.cuh"
 
 /// Repeats a statement for each lane `l`.
 #define GK_LANES _Pragma("unroll") for (int l = 0; l < kWidth; ++l)
@@ -66,6 +66,8 @@ GK_DEVICE To convert(From x) {
     if (x != x) return 0;
     if (x >= static_cast<From>(highest<To>())) return highest<To>();
     return x <= static_cast<From>(lowest<To>()) ? lowest<To>() : static_cast<To>(x);
+  } else if constexpr (kSame<To, f32> && (kSame<From, i8> || kSame<From, u8>)) {
+    return byte_to_f32(x);
   } else {
     return static_cast<To>(x);
   }

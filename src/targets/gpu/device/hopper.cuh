@@ -139,12 +139,13 @@ GK_DEVICE void prefetch_range_to_l2(const void* address, int bytes) {
 
 // Warpgroup products.
 
-/// Describes rows of 128 bytes, swizzled as the copy engine does it, from a multiple of 1024 bytes. Adding 1
-/// moves it on by 16 bytes.
+/// Describes rows of 64 or 128 bytes, swizzled as the copy engine does it, from a multiple of eight rows.
+/// Adding 1 moves it on by 16 bytes.
+template <int RowBytes = 128>
 GK_DEVICE u64 swizzled_rows(u32 address) {
-  constexpr u64 kSwizzle128 = 1ULL << 62;
-  constexpr u64 kEightRows = (1024ULL / 16) << 32;
-  return kSwizzle128 | kEightRows | (address & 0x3ffff) / 16;
+  constexpr u64 kSwizzle = (128ULL / RowBytes) << 62;
+  constexpr u64 kEightRows = (8ULL * RowBytes / 16) << 32;
+  return kSwizzle | kEightRows | (address & 0x3ffff) / 16;
 }
 
 GK_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -172,7 +173,8 @@ GK_DEVICE void pin_registers(f32 (&values)[N]) {
 #define GK_NAMES_192 GK_NAMES_160 ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
 #define GK_NAMES_256 GK_NAMES_192 ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114" \
   ", %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
-#define GK_FOUR(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
+#define GK_SUM "+f"
+#define GK_FOUR(i) GK_SUM(d[i]), GK_SUM(d[(i) + 1]), GK_SUM(d[(i) + 2]), GK_SUM(d[(i) + 3])
 #define GK_SIXTEEN(i) GK_FOUR(i), GK_FOUR((i) + 4), GK_FOUR((i) + 8), GK_FOUR((i) + 12)
 #define GK_SUMS_32 GK_SIXTEEN(0)
 #define GK_SUMS_64 GK_SUMS_32, GK_SIXTEEN(16)

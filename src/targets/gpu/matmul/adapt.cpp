@@ -1,9 +1,9 @@
-// Rewrites half-precision products and convolutions into shapes that tensor cores take well. What it does to
+// Rewrites 16- and 8-bit products and convolutions into shapes that tensor cores take well. What it does to
 // constant weights is done once, when the program is loaded.
 #include <algorithm>
 #include <numeric>
 
-#include "ops/builder.h"
+#include "ops/narrow.h"
 #include "targets/gpu/launch.h"
 #include "targets/gpu/matmul/wgmma_params.cuh"
 #include "targets/gpu/templates.h"
@@ -14,10 +14,13 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-/// Half-precision elements in the 16 bytes that copies move at once.
-constexpr std::int64_t kAlignment = 8;
 /// With no more channels than this, most of a block of the summed axis would be empty.
 constexpr std::int64_t kFewChannels = 16;
+
+/// The operands' elements in the 16 bytes that copies move at once.
+std::int64_t alignment_of(Value product) {
+  return 16 / static_cast<std::int64_t>(size_of(product->inputs[0]->dtype()));
+}
 
 std::int64_t padding_to(std::int64_t size, std::int64_t multiple) {
   return (multiple - size % multiple) % multiple;
@@ -35,8 +38,8 @@ Value align_depth(ops::Builder& builder, Value product, std::int64_t a_axis, std
   const Value a = product->inputs[0];
   const Value b = product->inputs[1];
   const auto depth = b->dim(b_axis).constant();
-  if (!depth || *depth % kAlignment == 0) return nullptr;
-  const std::int64_t amount = padding_to(*depth, kAlignment);
+  if (!depth || *depth % alignment_of(product) == 0) return nullptr;
+  const std::int64_t amount = padding_to(*depth, alignment_of(product));
   return builder.remake(*product, {pad_end(builder, a, a_axis, amount), pad_end(builder, b, b_axis, amount)});
 }
 
@@ -63,7 +66,7 @@ Value deepen_channels(ops::Builder& builder, Value conv, const Ints& weights) {
   const std::int64_t gain =
       std::accumulate(strides.begin(), strides.end(), std::int64_t{1}, std::multiplies());
   Dims before = {0, 0};
-  Dims after = {0, padding_to(weights[1], kAlignment / std::gcd(kAlignment, gain))};
+  Dims after = {0, padding_to(weights[1], alignment_of(conv) / std::gcd(alignment_of(conv), gain))};
   Dims weights_after = after;
   Dims window;
   Dims space;
@@ -139,7 +142,7 @@ Value before_doubling(ops::Builder& builder, Value x) {
 Value skip_doubling(ops::Builder& builder, Value conv, const Ints& weights) {
   const std::int64_t rank = conv->rank() - 2;
   const ir::Attributes& attributes = conv->attributes;
-  if (rank < 2 || weights[1] < device::kBlockDepth ||
+  if (rank < 2 || ops::is_8bit_product(*conv) || weights[1] < device::kBlockDepth ||
       Ints(weights.begin() + 2, weights.end()) != Ints(rank, 3) ||
       attributes.ints("strides") != Ints(rank, 1) || attributes.ints("dilations") != Ints(rank, 1) ||
       attributes.dims("before") != Dims(rank, 1) || attributes.dims("after") != Dims(rank, 1)) {
@@ -182,7 +185,7 @@ Value adapt_conv(ops::Builder& builder, Value conv) {
 
   const std::int64_t channels = (*weights)[1];
   const Ints ones(weights->size() - 2, 1);
-  const bool is_aligned = channels % kAlignment == 0;
+  const bool is_aligned = channels % alignment_of(conv) == 0;
   // An aligned input is not worth a copy, unless the strides are beyond the copy engine.
   const Ints& strides = conv->attributes.ints("strides");
   const bool leaps =
@@ -199,13 +202,16 @@ void adapt(ir::Module& module, const Architecture& architecture) {
   if (!architecture.has_mma) return;
   for (const Value value : module.sorted()) {
     if (!value->is(Op::conv) && !value->is(Op::matmul)) continue;
-    if (!is_half(value->inputs[0]->dtype()) || !is_half(value->inputs[1]->dtype())) continue;
+    const bool in_half = is_half(value->inputs[0]->dtype()) && is_half(value->inputs[1]->dtype());
+    if (!in_half && !ops::is_8bit_product(*value)) continue;
     ops::Builder builder(module, value->origin);
     Value better = nullptr;
     if (value->is(Op::conv)) {
       better = adapt_conv(builder, value);
     } else if (value->inputs[1]->rank() == 2) {
       better = align_depth(builder, value, value->inputs[0]->rank() - 1, 0);
+    } else if (!in_half) {
+      better = align_depth(builder, value, value->rank() - 1, value->rank() - 2);
     }
     if (better != nullptr && better->type == value->type) module.replace(value, better);
   }

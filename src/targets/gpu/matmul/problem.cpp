@@ -112,7 +112,14 @@ std::string kernel_text(const std::string& epilogue, const std::string& own, con
 }
 
 const char* type_name(const Problem& problem) {
-  return problem.type == DType::f16 ? "f16" : problem.type == DType::bf16 ? "bf16" : "f32";
+  switch (problem.type) {
+    case DType::f16: return "f16";
+    case DType::bf16: return "bf16";
+    case DType::i8: return "i8";
+    case DType::u8: return "u8";
+    case DType::f8e4m3fn: return "e4m3";
+    default: return "f32";
+  }
 }
 
 }  // namespace gk::gpu::matmul

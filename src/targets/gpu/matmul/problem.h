@@ -64,7 +64,7 @@ int to_int(std::int64_t value);
 /// `statement`.
 std::string kernel_text(const std::string& epilogue, const std::string& own, const std::string& statement,
                         const std::string& prologue = {});
-/// Of the operands, in device code.
+/// Of the first operand, in device code.
 const char* type_name(const Problem& problem);
 
 }  // namespace gk::gpu::matmul

@@ -60,10 +60,10 @@ double soft_max(std::initializer_list<double> times) {
 }
 
 /// For the partial sums that a block receives.
-std::int64_t inbox_bytes(const Schedule& s, int parts) {
-  constexpr int kParcelSums = 256;
-  const std::int64_t parcels = s.tile_rows() * s.shape.columns / (kParcelSums * parts);
-  return divide_up(parcels, s.splits) * (s.splits - 1) * kParcelSums * parts * std::int64_t{sizeof(float)};
+std::int64_t inbox_bytes(const Schedule& s, const Workload& work) {
+  const int parcel_sums = 32 * work.run * work.parts;
+  const std::int64_t parcels = s.tile_rows() * s.shape.columns / parcel_sums;
+  return divide_up(parcels, s.splits) * (s.splits - 1) * parcel_sums * std::int64_t{sizeof(float)};
 }
 
 /// A block that leaves room for another lets the next kernel set itself up and fetch its weights meanwhile.
@@ -74,7 +74,7 @@ bool may_leave_room(const Schedule& s, const Workload& work, std::int64_t tiles,
   const bool fits =
       s.consumers == Consumers::one ? !s.shape.is_large() : s.shape.is_small() && tiles <= 2 * units;
   const std::int64_t copied =
-      divide_up(work.blocks, s.splits) * (s.tile_rows() + s.shape.columns) * device::kBlockRowBytes;
+      divide_up(work.blocks, s.splits) * (s.tile_rows() + s.shape.columns) * work.row_bytes;
   return fits && (copied <= kShortWorkBytes || tiles > units || work.streams_weights());
 }
 
@@ -111,15 +111,16 @@ bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture
                       ? s.tile_rows()
                       : static_cast<int>(std::min<std::int64_t>(s.tile_rows(), divide_up(work.m, 8) * 8));
   if (work.crew_bytes > 0) s.loaded_rows = 0;
-  const std::int64_t overrun =
-      std::int64_t{s.tile_rows() - s.loaded_rows - s.shape.columns} * device::kBlockRowBytes;
+  const std::int64_t overrun = std::int64_t{s.tile_rows() - s.loaded_rows - s.shape.columns} * work.row_bytes;
+  const std::int64_t stash = work.stashed_bytes * 4 * s.consumer_count() * s.shape.columns / work.parts;
   const std::int64_t fixed =
-      device::kBarrierBytes + std::max(inbox_bytes(s, work.parts), overrun) + work.crew_bytes;
-  const std::int64_t stage = std::int64_t{s.loaded_rows + s.shape.columns} * device::kBlockRowBytes;
+      device::kBarrierBytes + std::max(inbox_bytes(s, work), overrun) + stash + work.crew_bytes;
+  const std::int64_t stage = std::int64_t{s.loaded_rows + s.shape.columns} * work.row_bytes;
   const std::int64_t needed =
       std::max<std::int64_t>(2, divide_up(work.blocks, s.splits) * divide_up(items, s.clusters));
   s.stages = static_cast<int>(std::min<std::int64_t>({device::kMaxStages, (budget - fixed) / stage, needed}));
   s.shared_bytes = fixed + s.stages * stage;
+  s.stash_offset = s.shared_bytes - work.crew_bytes - stash;
   return s.stages >= 2;
 }
 
@@ -139,7 +140,7 @@ double epilogue_time(const Schedule& s, const Workload& work) {
 double streaming_time(const Schedule& s, const Workload& work, double usable_units) {
   const double rounds = std::ceil(tile_count(s, work) / (usable_units * (s.shape.is_large() ? 1 : 2)));
   const auto tile_bytes =
-      static_cast<double>(divide_up(work.blocks, s.splits) * s.shape.columns * device::kBlockRowBytes);
+      static_cast<double>(divide_up(work.blocks, s.splits) * s.shape.columns * work.row_bytes);
   return static_cast<double>(work.bytes) / kBytesPerMicrosecond +
          rounds * tile_bytes / kStreamedBytesPerBlock;
 }
@@ -147,7 +148,8 @@ double streaming_time(const Schedule& s, const Workload& work, double usable_uni
 double computing_time(const Schedule& s, const Workload& work, double units, double usable_units) {
   const double tiles = tile_count(s, work);
   const double rounds = std::ceil(tiles / usable_units);
-  const auto blocks = static_cast<double>(divide_up(work.blocks, s.splits));
+  const double blocks =
+      static_cast<double>(divide_up(work.blocks, s.splits) * work.row_bytes) / device::kBlockRowBytes;
   const double copied = (s.loaded_rows + s.shape.columns) / 256.0;
 
   const double starved = s.stages >= blocks * rounds ? 0 : kCacheLatency / (s.stages - 1);

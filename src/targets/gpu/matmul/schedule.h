@@ -34,7 +34,10 @@ struct Workload {
   std::int64_t blocks = 1;  ///< Of the summed axis.
   std::int64_t bytes = 0;   ///< The least memory traffic.
   int parts = 1;
-  std::int64_t crew_bytes = 0;  ///< If not 0, blocks compute A into this much shared memory.
+  int row_bytes = device::kBlockRowBytes;  ///< Of a block.
+  int run = 8;                             ///< The epilogue's width.
+  std::int64_t stashed_bytes = 0;          ///< That a warp keeps in shared memory for each column.
+  std::int64_t crew_bytes = 0;             ///< If not 0, blocks compute A into this much shared memory.
   bool may_pair = true;
   bool may_split = true;
   bool loads_residual = false;
@@ -62,6 +65,7 @@ struct Schedule {
   std::int64_t across = 0;  ///< In tiles, or pairs of them.
   std::int64_t clusters = 0;
   std::int64_t shared_bytes = 0;
+  std::int64_t stash_offset = 0;
   double microseconds = 0;
 
   int consumer_count() const { return consumers == Consumers::one ? 1 : 2; }

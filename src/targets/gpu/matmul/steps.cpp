@@ -7,8 +7,12 @@
 
 namespace gk::gpu::matmul {
 
-bool has_anchor(const ir::Instruction& instruction, const Architecture& /*architecture*/) {
-  if (ops::is_narrow_product(instruction)) return false;
+bool has_anchor(const ir::Instruction& instruction, const Architecture& architecture) {
+  if (ops::is_8bit_product(instruction)) return architecture.has_wgmma && suits_wgmma(instruction);
+  if (ops::is_int4_product(instruction)) {
+    return architecture.has_mma && compute_type(instruction.inputs[0]->dtype()) == DType::f32 &&
+           to_constants(instruction.inputs[1]->dims());
+  }
   const auto is_single_or_half = [](ir::Value x) { return compute_type(x->dtype()) == DType::f32; };
   if (!std::all_of(instruction.inputs.begin(), instruction.inputs.end(), is_single_or_half)) return false;
   if (instruction.is(ir::Op::matmul)) return true;
@@ -26,7 +30,9 @@ bool makes_moments(const kir::Kernel& kernel, const Architecture& architecture) 
 
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel) {
   Problem problem = make_problem(kernel);
-  if (context.architecture().has_wgmma && suits_wgmma(problem)) {
+  if (const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor); matmul != nullptr && matmul->int4)
+    return make_int4_step(context, kernel, std::move(problem), *matmul->int4);
+  if (size_of(problem.type) == 1 || (context.architecture().has_wgmma && suits_wgmma(problem))) {
     return make_wgmma_step(context, kernel, std::move(problem));
   }
   return make_portable_step(context, kernel, std::move(problem));

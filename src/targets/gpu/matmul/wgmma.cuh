@@ -2,7 +2,7 @@
 // of B into a ring of stages, and one or two consumer warpgroups multiply them and run the epilogue.
 #pragma once
 
-#include "targets/gpu/device/hopper.cuh"
+#include "targets/gpu/device/eight_bit_products.cuh"
 #include "targets/gpu/matmul/moments.cuh"
 #include "targets/gpu/matmul/position.cuh"
 #include "targets/gpu/matmul/row_crew.cuh"
@@ -10,15 +10,16 @@
 
 namespace gk::gpu::device {
 
-/// A consumer computes Rows by Columns sums, the columns being shared equally by the epilogue's parts.
+/// A consumer computes Rows by Columns sums, the columns being shared equally by the epilogue's parts. T is
+/// the type of A, and a block of the summed axis is RowBytes long.
 ///
-/// The epilogue takes runs of 8 neighbouring columns, but wgmma gives a thread pairs that are 8 apart. If
-/// Interleaved, B's tensor map reorders each 32 of its rows so that four such pairs are a run. Otherwise
-/// threads trade their pairs.
+/// The epilogue takes runs of 8 or 16 neighbouring columns, but wgmma gives a thread pairs that are 8 apart.
+/// If Interleaved, B's tensor map reorders its rows so that a thread's pairs form runs. Otherwise runs are of
+/// 8, and threads trade their pairs.
 ///
 /// With a Prologue there is one consumer, which computes A itself. MomentColumns is kir::Moments::columns.
-template <class T, int Rows, int Columns, bool Interleaved, class Epilogue, int MomentColumns = 0,
-          class Prologue = NoPrologue>
+template <class T, int RowBytes, int Rows, int Columns, bool Interleaved, class Epilogue, bool kStashes,
+          int MomentColumns = 0, class Prologue = NoPrologue>
 class WgmmaKernel {
  public:
   GK_DEVICE WgmmaKernel(const WgmmaParams& params, const typename Epilogue::Args& args)
@@ -45,17 +46,23 @@ class WgmmaKernel {
   static constexpr int kParts = Epilogue::kParts;
   static constexpr int kSlabs = Rows / 64;
   static constexpr int kPartColumns = Columns / kParts;
-  /// A thread has one run in each group of 32 columns of each of its rows.
-  static constexpr int kGroups = kPartColumns / 32;
+  static constexpr int kDepth = RowBytes / sizeof(T);
+  static constexpr int kRun = Epilogue::kWidth;
+  /// A thread has one run in each group of columns of each of its rows.
+  static constexpr int kGroupColumns = 4 * kRun;
+  static constexpr int kGroups = kPartColumns / kGroupColumns;
   static constexpr int kThreadRows = 2 * kSlabs;
   static constexpr int kRuns = kGroups * kThreadRows;
   static constexpr int kSumRegisters = kSlabs * Columns / 2;
   static constexpr bool kTradesRegisters = kSumRegisters >= kLargeTileSums;
-  static constexpr int kBBytes = Columns * kBlockRowBytes;
+  static constexpr int kBBytes = Columns * RowBytes;
   /// One run of every part from every lane of a warp.
-  static constexpr int kParcelBytes = kParts * 8 * 4 * kWarpSize;
+  static constexpr int kParcelBytes = kParts * kRun * 4 * kWarpSize;
 
-  using Sums = f32[kSlabs][Columns / 2];
+  static constexpr int kRunPieces = kRun / 4;
+
+  using Sum = typename SumOf<T>::Type;
+  using Sums = Sum[kSlabs][Columns / 2];
 
   struct Tile {
     int outer;
@@ -88,12 +95,12 @@ class WgmmaKernel {
 
     GK_DEVICE Tap(const WindowWalk& window, int block) {
       const int tap = divide(block, window.blocks_per_tap);
-      channel = (block - tap * size(window.blocks_per_tap)) * kBlockDepth;
+      channel = (block - tap * size(window.blocks_per_tap)) * kDepth;
       y = divide(tap, window.width);
       x = tap - y * size(window.width);
     }
     GK_DEVICE void advance(const WindowWalk& window) {
-      channel += kBlockDepth;
+      channel += kDepth;
       if (channel < window.channels) return;
       channel = 0;
       if (++x < size(window.width)) return;
@@ -104,10 +111,12 @@ class WgmmaKernel {
 
   /// A thread has 240, 168 or 96 registers, by the block's size, and needs about 32 for itself.
   static constexpr int kDataRegisters = kTradesRegisters ? 208 : kSumRegisters > 32 ? 136 : 64;
-  static constexpr int kSpareRegisters = kDataRegisters - kSumRegisters;
+  static constexpr int kSpareRegisters =
+      kDataRegisters - kSumRegisters - (sizeof(T) == 1 ? sizeof(typename Epilogue::Columns) / 4 : 0);
   /// The epilogue's loads for kAhead groups are made at once, the first during the main loop: as many as fit
   /// in the spare registers. A sliding window would gain nothing, as a wait is for all loads.
-  static constexpr int kFitting = kSpareRegisters * 4 / (kThreadRows * sizeof(typename Epilogue::Loaded));
+  static constexpr int kFitting =
+      kSpareRegisters * 4 / (kThreadRows * int{sizeof(typename Epilogue::Loaded)});
   static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < kGroups ? kFitting : kGroups;
   /// Where even one group's would be spilled, each run makes its own.
   static constexpr bool kLoadsLate =
@@ -206,7 +215,7 @@ class WgmmaKernel {
       const int group_start =
           window.first_channel + divide(tile.column, window.group_columns) * window.channels;
       return [&, at, group_start](int stage, const Tap& tap) {
-        const u32 to = a_stage(stage) + skipped_rows * kBlockRowBytes;
+        const u32 to = a_stage(stage) + skipped_rows * RowBytes;
         const int corner[4] = {group_start + tap.channel, at[0], at[1], at[2]};
         if (p_.is_convolution) {
           copy_pixels(to, p_.a, full(stage), corner, tap.x * window.dilation[0], tap.y * window.dilation[1],
@@ -235,7 +244,7 @@ class WgmmaKernel {
           const u32 to = b_stage(stage) + part * (kBBytes / kParts);
           const int row = tile.column + part * p_.n;
           if constexpr (Interleaved) {
-            copy_box(to, p_.b, full(stage), {depth, 0, 0, 0, row / 32});
+            copy_box(to, p_.b, full(stage), {depth, 0, 0, 0, row / kGroupColumns});
           } else {
             copy_box(to, p_.b, full(stage), {depth, row, tile.inner, tile.outer});
           }
@@ -268,12 +277,13 @@ class WgmmaKernel {
       Tile mine = tile_at(item);
       Operands operands;
       operands.columns =
-          Epilogue::load_columns(args_, existing_column(mine.column + lane() % (4 * kGroups) * 8));
+          Epilogue::load_columns(args_, existing_column(mine.column + lane() % (4 * kGroups) * kRun));
       mine.row += first_row + warp_ % 4 * 16 + lane() / 4;
-      mine.column += lane() % 4 * 8;
+      mine.column += lane() % 4 * kRun;
       wait_for_inputs();
       release_dependents();
       load_groups(operands, mine, 0);
+      if constexpr (kStashes) stash(operands.columns);
 
       Sums sums;
       if (takes_turns && item >= step) wait_for_turn(consumer);
@@ -306,17 +316,21 @@ class WgmmaKernel {
     int block = 0;
 #pragma unroll 1
     do {
-      const u64 a = kComputesA ? crew().descriptor((first_block(0) + block) * (kBlockRowBytes / 16))
-                               : swizzled_rows(a_stage(slot.stage) + first_row * kBlockRowBytes);
-      const u64 b = swizzled_rows(b_stage(slot.stage));
+      const u64 a = kComputesA ? crew().descriptor((first_block(0) + block) * (RowBytes / 16))
+                               : swizzled_rows<RowBytes>(a_stage(slot.stage) + first_row * RowBytes);
+      const u64 b = swizzled_rows<RowBytes>(b_stage(slot.stage));
       mbarrier_wait(full(slot.stage), slot.parity);
       wgmma_fence();
 #pragma unroll
-      for (int k = 0; k < kBlockDepth / 16; ++k) {
+      for (int k = 0; k < RowBytes / 32; ++k) {
 #pragma unroll
         for (int slab = 0; slab < kSlabs; ++slab) {
-          const int further = kComputesA ? 2 * k * p_.m : 2 * k + slab * (64 * kBlockRowBytes / 16);
-          wgmma<T>(sums[slab], a + further, b + 2 * k, k > 0 ? 1 : block);
+          const int further = kComputesA ? 2 * k * p_.m : 2 * k + slab * (64 * RowBytes / 16);
+          if constexpr (kIsHalf<T>) {
+            wgmma<T>(sums[slab], a + further, b + 2 * k, k > 0 ? 1 : block);
+          } else {
+            wgmma_8bit<T>(sums[slab], a + further, b + 2 * k, k > 0 ? 1 : block);
+          }
         }
       }
       wgmma_commit();
@@ -336,9 +350,9 @@ class WgmmaKernel {
     }
   }
 
-  static GK_DEVICE f32& sum_at(Sums& sums, int part, int run, int i) {
+  static GK_DEVICE Sum& sum_at(Sums& sums, int part, int run, int i) {
     const int row = run % kThreadRows;
-    return sums[row / 2][(part * kGroups + run / kThreadRows) * 16 + i / 2 * 4 + row % 2 * 2 + i % 2];
+    return sums[row / 2][(part * kGroups + run / kThreadRows) * 2 * kRun + i / 2 * 4 + row % 2 * 2 + i % 2];
   }
 
   // A split tile. The runs of all warps are dealt out to the blocks of the cluster, which each add up their
@@ -364,8 +378,10 @@ class WgmmaKernel {
       const int place = round * (splits - 1) + cluster_rank() - (cluster_rank() > owner ? 1 : 0);
       const u32 to = peer_address(base_ + inbox + place * kParcelBytes, owner);
 #pragma unroll
-      for (int piece = 0; piece < 2 * kParts; ++piece) {
-        const auto value = [&](int i) { return sum_at(sums, piece / 2, run, piece % 2 * 4 + i); };
+      for (int piece = 0; piece < kRunPieces * kParts; ++piece) {
+        const auto value = [&](int i) {
+          return bit_cast<f32>(sum_at(sums, piece / kRunPieces, run, piece % kRunPieces * 4 + i));
+        };
         send_to_peer(to + piece * 16 * kWarpSize, peer_address(parcels_arrived(), owner), value(0), value(1),
                      value(2), value(3));
       }
@@ -379,10 +395,11 @@ class WgmmaKernel {
 #pragma unroll 1
       for (int peer = 1; peer < splits; ++peer, from += kParcelBytes) {
 #pragma unroll
-        for (int piece = 0; piece < 2 * kParts; ++piece) {
-          const auto values = load<4>(reinterpret_cast<const f32*>(from + piece * 16 * kWarpSize));
+        for (int piece = 0; piece < kRunPieces * kParts; ++piece) {
+          const auto values = load<4>(reinterpret_cast<const Sum*>(from + piece * 16 * kWarpSize));
 #pragma unroll
-          for (int i = 0; i < 4; ++i) sum_at(sums, piece / 2, run, piece % 2 * 4 + i) += values[i];
+          for (int i = 0; i < 4; ++i)
+            sum_at(sums, piece / kRunPieces, run, piece % kRunPieces * 4 + i) += values[i];
         }
       }
     }
@@ -393,7 +410,7 @@ class WgmmaKernel {
   static GK_DEVICE int row_of(const Tile& mine, int row) { return mine.row + row / 2 * 64 + row % 2 * 8; }
 
   /// Loads past an edge read a place that exists, which costs less than a branch.
-  GK_DEVICE int existing_column(int column) const { return lesser(column, (p_.n - 1) & ~7); }
+  GK_DEVICE int existing_column(int column) const { return lesser(column, (p_.n - 1) & -kRun); }
 
   GK_DEVICE void load_groups(Operands& operands, const Tile& mine, int first) const {
     if constexpr (kLoadsLate) return;
@@ -403,15 +420,29 @@ class WgmmaKernel {
       for (int group = first; group < lesser(first + kAhead, kGroups); ++group) {
         const auto at =
             epilogue_position<Epilogue>(mine.outer, mine.inner, lesser(row_of(mine, row), p_.m - 1),
-                                        existing_column(mine.column + 32 * group));
+                                        existing_column(mine.column + kGroupColumns * group));
         operands.loaded[group - first][row] = Epilogue::load(args_, at.lanes);
       }
     }
   }
 
-  static GK_DEVICE typename Epilogue::Columns columns_of(const Operands& operands, int group) {
+  /// Columns that would take too many registers wait in shared memory, where each warp has its own.
+  GK_DEVICE typename Epilogue::Columns& stashed(int run) const {
+    return reinterpret_cast<typename Epilogue::Columns*>(shared_memory() +
+                                                         p_.stash_offset)[warp_ * 4 * kGroups + run];
+  }
+
+  GK_DEVICE void stash(const typename Epilogue::Columns& columns) const {
+    __syncwarp();
+    if (lane() < 4 * kGroups) stashed(lane()) = columns;
+    __syncwarp();
+  }
+
+  GK_DEVICE typename Epilogue::Columns columns_of(const Operands& operands, int group) const {
     typename Epilogue::Columns columns;
-    if constexpr (!__is_empty(decltype(columns))) {
+    if constexpr (kStashes) {
+      columns = stashed(4 * group + lane() % 4);
+    } else if constexpr (!__is_empty(decltype(columns))) {
       u32 words[(sizeof(columns) + 3) / 4] = {};
       memcpy(words, &operands.columns, sizeof(columns));
 #pragma unroll
@@ -443,16 +474,16 @@ class WgmmaKernel {
     for (int group = 0; group < kGroups; ++group) {
       if (group > 0 && group % kAhead == 0) load_groups(operands, mine, group);
       const auto columns = columns_of(operands, group);
-      const int column = mine.column + 32 * group;
+      const int column = mine.column + kGroupColumns * group;
       RunMoments<greater(MomentColumns, 1)> moments[kSlabs];
 #pragma unroll
       for (int row = 0; row < kThreadRows; ++row) {
         const int run = group * kThreadRows + row;
-        f32 values[kParts][8];
+        f32 values[kParts][kRun];
 #pragma unroll
         for (int part = 0; part < kParts; ++part) {
 #pragma unroll
-          for (int i = 0; i < 8; ++i) values[part][i] = sum_at(sums, part, run, i);
+          for (int i = 0; i < kRun; ++i) values[part][i] = static_cast<f32>(sum_at(sums, part, run, i));
           if constexpr (!Interleaved) trade_pairs(values[part]);
         }
         const bool exists = (owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n;

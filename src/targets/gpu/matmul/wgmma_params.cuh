@@ -5,8 +5,8 @@
 
 namespace gk::gpu::device {
 
-/// The summed axis is taken in blocks of one swizzled row.
-constexpr int kBlockDepth = 64;
+/// The summed axis is taken in blocks of one swizzled row. With 8-bit operands it may have half these bytes.
+constexpr int kBlockDepth = 64;  ///< In half precision.
 constexpr int kBlockRowBytes = 128;
 constexpr int kMaxStages = 32;
 /// The copy engine steps over at most this many pixels.
@@ -74,6 +74,7 @@ struct WgmmaParams {
   const u8* prefetch;
   int prefetch_bytes;  ///< For each block.
   int crew_offset;     ///< With a prologue, of its part of shared memory.
+  int stash_offset;    ///< Of the shared memory for the constants of the epilogue.
   f32* moments;        ///< Or null.
 };
 

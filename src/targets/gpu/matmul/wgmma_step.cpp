@@ -10,18 +10,33 @@
 namespace gk::gpu::matmul {
 namespace {
 
-using device::kBlockDepth;
+int knob(const char* name, int usual) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::atoi(text) : usual;
+}
 
-constexpr std::int64_t kElementBytes = 2;
-/// Elements in the 16 bytes that the copy engine's addresses are multiples of.
-constexpr int kAlignment = 8;
+/// The copy engine's addresses are multiples of this.
+constexpr int kAlignmentBytes = 16;
+/// Groups of a convolution are multiples of this many channels.
+constexpr int kGroupChannels = 64;
 /// The limit of an im2col map's corners.
 constexpr std::int64_t kMostOverhang = 127;
 /// A band of this many rows of tiles is finished before the next, so that its operands stay in the cache.
 constexpr std::int64_t kBandHeight = 8;
 /// Fetching the next kernel's weights pays only if they are few enough to stay in the cache.
 constexpr std::int64_t kMostPrefetchedBytes = 7 << 20;
+constexpr std::int64_t kMostStashedBytes = 24;
 constexpr int kMostTunedChoices = 16;
+
+int element_bytes(const Problem& problem) { return static_cast<int>(size_of(problem.type)); }
+
+/// The depth of a block of the summed axis. With 8-bit operands, a half block leaves less of the last empty.
+int block_depth(DType type, Expr channels) {
+  const int whole = device::kBlockRowBytes / static_cast<int>(size_of(type));
+  if (is_half(type) || knob("Q_WHOLE", 0)) return whole;
+  return 4 * round_up(channels.value(), whole / 2) <= 3 * round_up(channels.value(), whole) ? whole / 2
+                                                                                            : whole;
+}
 
 std::int64_t reach(const SpatialAxis& axis) { return (axis.taps.value() - 1) * axis.dilation; }
 
@@ -34,7 +49,8 @@ bool suits_copy_engine(const SpatialAxis& axis) {
 
 bool suits_copy_engine(const Problem& problem, const Operand& operand) {
   const auto is_forward = [](Expr stride) { return provably_le(0, stride); };
-  return operand.depth_is_contiguous && line_alignment(problem, operand, kAlignment) == kAlignment &&
+  const int alignment = kAlignmentBytes / element_bytes(problem);
+  return operand.depth_is_contiguous && line_alignment(problem, operand, alignment) == alignment &&
          is_forward(operand.stride) &&
          std::all_of(operand.batch_strides.begin(), operand.batch_strides.end(), is_forward);
 }
@@ -45,8 +61,9 @@ void fold_window_row(Problem& problem) {
   SpatialAxis& axis = problem.axes[0];
   const std::int64_t channels = problem.channels.value();
   const std::int64_t taps = axis.taps.value();
+  const auto padded = [&](std::int64_t depth) { return round_up(depth, block_depth(problem.type, depth)); };
   if (axis.dilation != 1 || axis.before != 0 || axis.after != 0 || axis.element_stride != channels ||
-      divide_up(taps * channels, kBlockDepth) == taps * divide_up(channels, kBlockDepth)) {
+      padded(taps * channels) >= taps * padded(channels)) {
     return;
   }
   problem.channels = taps * channels;
@@ -84,8 +101,20 @@ bool goes_backwards(const kir::Plan& plan, const kir::Kernel& kernel) {
   return index % 2 == 0;
 }
 
-EpilogueOptions options_for(const kir::Kernel& kernel) {
-  return kernel.moments ? EpilogueOptions{.taken_stores = {0}, .writes_taken = true} : EpilogueOptions{};
+/// The epilogue's width. Results of one byte take longer runs, to be stored 16 bytes at a time too.
+int run_length(const kir::Plan& plan, const kir::Kernel& kernel, const Problem& problem) {
+  const auto is_bytes = [&](const kir::Store& store) {
+    return size_of(plan.buffers[store.buffer].type) == 1 && store.guard == kir::kNone;
+  };
+  return knob("Q_RUN", 16) == 16 && std::ranges::all_of(kernel.stores, is_bytes) &&
+                 problem.n.known_divisor() % 64 == 0 && problem.b.batch_strides == std::array<Expr, 2>{}
+             ? 16
+             : 8;
+}
+
+EpilogueOptions options_for(const kir::Kernel& kernel, int run) {
+  return kernel.moments ? EpilogueOptions{.taken_stores = {0}, .writes_taken = true}
+                        : EpilogueOptions{.width = run};
 }
 
 class WgmmaStep final : public Step {
@@ -94,7 +123,11 @@ class WgmmaStep final : public Step {
       : groups_(problem.has_window() ? problem.inner.value() : 1),
         problem_(normalize(std::move(problem))),
         architecture_(context.architecture()),
-        epilogue_(context.plan(), kernel, options_for(kernel)),
+        depth_(groups_ > 1 && problem_.channels.value() % 128 != 0
+                   ? kGroupChannels
+                   : block_depth(problem_.type, problem_.channels)),
+        run_(run_length(context.plan(), kernel, problem_)),
+        epilogue_(context.plan(), kernel, options_for(kernel, run_)),
         moments_(kernel.moments.value_or(kir::Moments{})),
         moment_count_(kernel.moments ? context.plan().buffers[moments_.buffer].elements : 0),
         bytes_(kir::bytes_moved(context.plan(), kernel)),
@@ -103,6 +136,11 @@ class WgmmaStep final : public Step {
         b_is_constant_(context.plan().buffers[problem_.b.view.buffer].is_constant()),
         backwards_(goes_backwards(context.plan(), kernel)) {
     traits_.parts = problem_.parts;
+    traits_.row_bytes = depth_ * element_bytes(problem_);
+    traits_.run = run_;
+    if (const std::int64_t bytes = epilogue_.column_bytes();
+        bytes * run_ > knob("Q_STASH", 64) && bytes <= kMostStashedBytes)
+      traits_.stashed_bytes = bytes;
     traits_.may_pair = groups_ == 1;
     traits_.has_costly_function = std::any_of(kernel.nodes.begin(), kernel.nodes.end(), is_costly);
     traits_.loads_residual =
@@ -163,14 +201,14 @@ class WgmmaStep final : public Step {
     work.batches = size(problem_.outer) * size(problem_.inner);
     work.m = size(problem_.m);
     work.n = size(problem_.n);
-    work.blocks = divide_up(size(problem_.channels), kBlockDepth);
+    work.blocks = divide_up(size(problem_.channels), depth_);
     for (const SpatialAxis& axis : problem_.axes) work.blocks *= axis.taps.value();
     work.bytes = size(bytes_);
     return work;
   }
 
   std::int64_t crew_bytes(std::int64_t rows) const {
-    return device::kCrewBytes + rows * problem_.k.value() * kElementBytes;
+    return device::kCrewBytes + rows * problem_.k.value() * element_bytes(problem_);
   }
 
   std::vector<Schedule> schedules(const Bindings& sizes) const {
@@ -183,8 +221,7 @@ class WgmmaStep final : public Step {
 
   /// One more kernel, in the shape that suits a single row.
   void add_prologue(Context& context, const kir::Kernel& kernel) {
-    if (problem_.k.known_divisor() % kBlockDepth != 0 || problem_.m.range().low > loops::kMostPrologueRows)
-      return;
+    if (problem_.k.known_divisor() % depth_ != 0 || problem_.m.range().low > loops::kMostPrologueRows) return;
     prologue_ = loops::Prologue::make(context.plan(), kernel, 128);
     if (!prologue_) return;
     Workload work = workload([](Expr size) { return std::max<std::int64_t>(size.hint(), 1); });
@@ -198,7 +235,7 @@ class WgmmaStep final : public Step {
     std::vector<TileShape> shapes;
     for (const TileShape shape : tile_shapes()) {
       const bool straddles_groups = groups_ > 1 && problem_.n.value() / groups_ % shape.columns != 0;
-      if (shape.columns % (32 * problem_.parts) == 0 && !straddles_groups) shapes.push_back(shape);
+      if (shape.columns % (4 * run_ * problem_.parts) == 0 && !straddles_groups) shapes.push_back(shape);
     }
     return shapes;
   }
@@ -232,10 +269,10 @@ class WgmmaStep final : public Step {
   }
 
   Source source(const kir::Kernel& kernel, TileShape shape, const std::string& prologue = {}) const {
-    const std::string call =
-        gk::format("WgmmaKernel<{}, {}, {}, {}, Epilogue, {}{}>(p.own, p.epilogue).run({})",
-                   type_name(problem_), shape.rows, shape.columns, interleaved_, moments_.columns,
-                   prologue.empty() ? "" : ", Prologue", prologue.empty() ? "" : "p.prologue");
+    const std::string call = gk::format(
+        "WgmmaKernel<{}, {}, {}, {}, {}, Epilogue, {}, {}{}>(p.own, p.epilogue).run({})", type_name(problem_),
+        traits_.row_bytes, shape.rows, shape.columns, interleaved_, traits_.stashed_bytes > 0,
+        moments_.columns, prologue.empty() ? "" : ", Prologue", prologue.empty() ? "" : "p.prologue");
     return {.name = gk::format("{}_wgmma{}x{}", kernel.name, shape.rows, shape.columns),
             .includes = {"targets/gpu/matmul/wgmma.cuh"},
             .text = kernel_text(epilogue_.text(), "WgmmaParams", call, prologue),
@@ -266,7 +303,8 @@ class WgmmaStep final : public Step {
     params.consumers = schedule.consumer_count();
     params.stacked = schedule.consumers == Consumers::stacked;
     params.tile_rows = schedule.tile_rows();
-    params.a_bytes = schedule.loaded_rows * device::kBlockRowBytes;
+    params.a_bytes = schedule.loaded_rows * work.row_bytes;
+    params.stash_offset = to_int(schedule.stash_offset);
     params.stages = schedule.stages;
     params.paired = schedule.paired;
     params.splits = make_divisor(schedule.splits);
@@ -286,8 +324,8 @@ class WgmmaStep final : public Step {
     device::WindowWalk walk{};
     walk.channels = to_int(sizes(problem_.channels));
     walk.group_columns = make_divisor(groups_ > 1 ? sizes(problem_.n) / groups_ : 0);
-    walk.first_channel = is_all_padding(sizes) ? kBlockDepth : 0;
-    walk.blocks_per_tap = make_divisor(divide_up(walk.channels, kBlockDepth));
+    walk.first_channel = is_all_padding(sizes) ? depth_ : 0;
+    walk.blocks_per_tap = make_divisor(divide_up(walk.channels, depth_));
     walk.width = make_divisor(problem_.has_window() ? problem_.axes[0].taps.value() : 1);
     for (std::size_t i = 0; i < problem_.axes.size(); ++i) {
       const SpatialAxis& axis = problem_.axes[i];
@@ -307,8 +345,8 @@ class WgmmaStep final : public Step {
     result.address = recorder.address(operand.view);
     result.dims = {recorder.size(depth)};
     result.dims.insert(result.dims.end(), dims.begin(), dims.end());
-    for (const std::int64_t stride : strides) result.byte_strides.push_back(stride * kElementBytes);
-    result.swizzle_bytes = device::kBlockRowBytes;
+    for (const std::int64_t stride : strides) result.byte_strides.push_back(stride * element_bytes(problem_));
+    result.swizzle_bytes = traits_.row_bytes;
     result.l2_fetch_bytes = 256;
     return result;
   }
@@ -319,7 +357,7 @@ class WgmmaStep final : public Step {
                                     {rows, recorder.size(problem_.inner), recorder.size(problem_.outer)},
                                     {recorder.size(operand.stride), recorder.size(operand.batch_strides[1]),
                                      recorder.size(operand.batch_strides[0])});
-    result.box = {kBlockDepth, box_rows, 1, 1};
+    result.box = {depth_, box_rows, 1, 1};
     return result;
   }
 
@@ -328,7 +366,7 @@ class WgmmaStep final : public Step {
       return matrix_layout(recorder, problem_.a, recorder.size(problem_.m), box_rows);
     if (is_all_padding(recorder.frame().sizes)) {
       TensorMapLayout tiny = matrix_layout(recorder, problem_.b, 1, box_rows);
-      tiny.dims[0] = kAlignment;
+      tiny.dims[0] = kAlignmentBytes / element_bytes(problem_);
       return tiny;
     }
     const auto size = [&](Expr expr) { return recorder.size(expr); };
@@ -342,7 +380,7 @@ class WgmmaStep final : public Step {
     result.element_strides = {1, x.stride, y.stride, 1};
     result.im2col = {.lower_corner = {-size(x.before), -size(y.before)},
                      .upper_corner = {size(x.after) - reach(x), size(y.after) - reach(y)},
-                     .channels = kBlockDepth,
+                     .channels = depth_,
                      .pixels = box_rows};
     return result;
   }
@@ -350,17 +388,19 @@ class WgmmaStep final : public Step {
   TensorMapLayout b_layout(const Recorder& recorder, int box_rows) const {
     const std::int64_t rows = recorder.size(problem_.n) * problem_.parts;
     if (!interleaved_) return matrix_layout(recorder, problem_.b, rows, box_rows);
-    // Row 8 * q + 2 * j + e of each 32 lands in row 8 * j + 2 * q + e.
+    // Row run * q + 2 * j + e of each four runs lands in row 8 * j + 2 * q + e.
     const std::int64_t row = recorder.size(problem_.b.stride);
-    TensorMapLayout result =
-        layout(recorder, problem_.b, problem_.k, {2, 4, 4, rows / 32}, {row, 8 * row, 2 * row, 32 * row});
-    result.box = {kBlockDepth, 2, 4, 4, box_rows / 32};
+    TensorMapLayout result = layout(recorder, problem_.b, problem_.k, {2, 4, run_ / 2, rows / run_ / 4},
+                                    {row, run_ * row, 2 * row, run_ * row * 4});
+    result.box = {depth_, 2, 4, run_ / 2, box_rows / run_ / 4};
     return result;
   }
 
   std::int64_t groups_;
   Problem problem_;
   const Architecture& architecture_;
+  int depth_;  ///< Of a block.
+  int run_;
   Epilogue epilogue_;
   kir::Moments moments_;
   Expr moment_count_;
@@ -385,11 +425,33 @@ bool suits_wgmma(const Problem& problem) {
   }
   if (!problem.has_window()) return true;
   // A group must be whole blocks deep and whole tiles wide.
-  const int multiple = problem.inner == 1 ? kAlignment : kBlockDepth;
+  const int multiple = problem.inner == 1 ? kAlignmentBytes / element_bytes(problem) : kGroupChannels;
   const auto suits = [](const SpatialAxis& axis) { return suits_copy_engine(axis); };
   return problem.axes.size() <= 2 && std::all_of(problem.axes.begin(), problem.axes.end(), suits) &&
          problem.channels.is_constant() && problem.channels.value() % multiple == 0 &&
          (problem.inner == 1 || (problem.n.is_constant() && problem.n.value() % multiple == 0));
+}
+
+bool suits_wgmma(const ir::Instruction& product) {
+  const ir::Value weights = product.inputs[1];
+  const bool is_conv = product.is(ir::Op::conv);
+  const std::int64_t groups = is_conv ? product.attributes.integer("groups") : 1;
+  const std::int64_t depth = weights->dim(is_conv ? 1 : -2).constant().value_or(1);
+  if (depth % (groups == 1 ? kAlignmentBytes : kGroupChannels) != 0) return false;
+  if (!is_conv) return true;
+  if (product.rank() < 3 || product.rank() > 4) return false;
+  if (groups > 1 && weights->dim(0).constant().value_or(1) % (groups * kGroupChannels) != 0) return false;
+  const ir::Attributes& attributes = product.attributes;
+  for (std::int64_t i = 0; i + 2 < product.rank(); ++i) {
+    if (!suits_copy_engine({.taps = weights->dim(i + 2),
+                            .stride = attributes.ints("strides")[i],
+                            .dilation = attributes.ints("dilations")[i],
+                            .before = attributes.dims("before")[i],
+                            .after = attributes.dims("after")[i]})) {
+      return false;
+    }
+  }
+  return true;
 }
 
 std::unique_ptr<Step> make_wgmma_step(Context& context, const kir::Kernel& kernel, Problem problem) {
