@@ -21,6 +21,8 @@ kir::View channels_last(DType type, Expr count, Expr channels, Expr side) {
           .strides = {side * side * channels, 1, side * channels, channels}};
 }
 
+constexpr std::size_t kTypicalResultBytes = std::size_t{64} << 20;
+
 std::vector<gpu::Algorithm> plan_typical_problem(bool is_matmul, DType type) {
   if (is_matmul) {
     const kir::View square = dense_view(type, {1, 1, 4096, 4096});
@@ -46,10 +48,14 @@ void warm_up(bool is_matmul, DType type) {
   const std::scoped_lock lock(mutex);
   if (!warm.emplace(CurrentContext::device(), is_matmul, type).second) return;
   gpu::Driver& driver = open_driver(CurrentContext::device());
-  const std::shared_ptr<std::byte> memory(driver.allocate(1), [&](std::byte* done) { driver.free(done); });
-  const gpu::LibraryOperands operands{
-      .first = memory.get(), .second = memory.get(), .out = memory.get(), .workspace = memory.get()};
   for (const gpu::Algorithm& algorithm : plan_typical_problem(is_matmul, type)) {
+    // The driver checks the range of any memory that the library clears, even in a graph that never runs.
+    const std::shared_ptr<std::byte> memory(
+        driver.allocate(std::max(kTypicalResultBytes, algorithm.workspace_bytes)),
+        [&](std::byte* done) { driver.free(done); });
+    if (!memory) return;
+    const gpu::LibraryOperands operands{
+        .first = memory.get(), .second = memory.get(), .out = memory.get(), .workspace = memory.get()};
     const gpu::GraphNode node{.call = [&](void* stream) { algorithm.run(operands, stream); }};
     driver.make_graph({&node, 1});
   }

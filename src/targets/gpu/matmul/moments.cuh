@@ -19,27 +19,32 @@ class RunMoments {
     }
   }
 
-  /// Every lane must call it. While a lane has several sums, each exchange halves them.
-  GK_DEVICE void write(f32* moments_of_run, bool exists) {
-    const int lane = static_cast<int>(threadIdx.x) % kWarpSize;
-    int place = 0;
+  /// Every lane must call it. While a lane has several sums, each step halves them.
+  GK_DEVICE void exchange() {
 #pragma unroll
     for (int step = 0; step < 3; ++step) {
       const int half = kSums >> (step + 1);
-      const bool upper = (lane & 4 << step) != 0;
       if (half == 0) sums_[0] += shuffle_xor(sums_[0], 4 << step);
 #pragma unroll
       for (int i = 0; i < half; ++i) {
-        const f32 received = shuffle_xor(upper ? sums_[i] : sums_[i + half], 4 << step);
-        sums_[i] = (upper ? sums_[i + half] : sums_[i]) + received;
+        const f32 received = shuffle_xor(is_upper(step) ? sums_[i] : sums_[i + half], 4 << step);
+        sums_[i] = (is_upper(step) ? sums_[i + half] : sums_[i]) + received;
       }
-      place += upper ? half : 0;
     }
-    if (exists && lane < 4 * kSums) moments_of_run[place] = sums_[0];
+  }
+
+  /// After that, some lanes have one of the run's sums each, for this place among them.
+  static GK_DEVICE bool has_total() { return threadIdx.x % kWarpSize < 4 * kSums; }
+  GK_DEVICE f32 total() const { return sums_[0]; }
+  static GK_DEVICE int place() {
+    return (is_upper(0) ? kSums / 2 : 0) + (is_upper(1) ? kSums / 4 : 0) + (is_upper(2) ? kSums / 8 : 0);
   }
 
  private:
   static constexpr int kSums = 2 * 8 / Columns;
+
+  static GK_DEVICE bool is_upper(int step) { return (threadIdx.x & 4 << step) != 0; }
+
   f32 sums_[kSums] = {};
 };
 

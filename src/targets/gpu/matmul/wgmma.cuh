@@ -470,12 +470,12 @@ class WgmmaKernel {
   }
 
   GK_DEVICE void finish(const Tile& mine, Sums& sums, Operands& operands, u32 owned) const {
+    RunMoments<greater(MomentColumns, 1)> moments[kGroups][kSlabs];
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       if (group > 0 && group % kAhead == 0) load_groups(operands, mine, group);
       const auto columns = columns_of(operands, group);
       const int column = mine.column + kGroupColumns * group;
-      RunMoments<greater(MomentColumns, 1)> moments[kSlabs];
 #pragma unroll
       for (int row = 0; row < kThreadRows; ++row) {
         const int run = group * kThreadRows + row;
@@ -486,19 +486,34 @@ class WgmmaKernel {
           for (int i = 0; i < kRun; ++i) values[part][i] = static_cast<f32>(sum_at(sums, part, run, i));
           if constexpr (!Interleaved) trade_pairs(values[part]);
         }
-        const bool exists = (owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n;
-        if (exists) {
+        if ((owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n) {
           const auto at = epilogue_position<Epilogue>(mine.outer, mine.inner, row_of(mine, row), column);
           auto& loaded = operands.loaded[group % kAhead][row];
           if constexpr (kLoadsLate) loaded = Epilogue::load(args_, at.lanes);
           [[maybe_unused]] const auto result = Epilogue::apply(args_, at.lanes, columns, loaded, values);
-          if constexpr (MomentColumns > 0) moments[row / 2].add(result.taken0);
+          if constexpr (MomentColumns > 0) moments[group][row / 2].add(result.taken0);
         }
-        if constexpr (MomentColumns > 0) {
-          if (row % 2 == 0 || p_.moments == nullptr) continue;
-          const i64 place = i64{row_of(mine, row) / 16} * p_.n + column;
-          moments[row / 2].write(p_.moments + place / MomentColumns * 2, exists);
-        }
+      }
+    }
+    if constexpr (MomentColumns > 0) {
+      if (p_.moments != nullptr) write_moments(mine, moments);
+    }
+  }
+
+  /// All exchanges come before the first store, so that they overlap.
+  template <class Moments>
+  GK_DEVICE void write_moments(const Tile& mine, Moments (&moments)[kGroups][kSlabs]) const {
+#pragma unroll
+    for (int i = 0; i < kGroups * kSlabs; ++i) moments[i / kSlabs][i % kSlabs].exchange();
+    if (!Moments::has_total()) return;
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      const u32 row = row_of(mine, 2 * slab);
+      f32* line = p_.moments + (u64{row / 16} * p_.n + mine.column) / MomentColumns * 2 + Moments::place();
+#pragma unroll
+      for (int group = 0; group < kGroups; ++group) {
+        if (row < p_.m && mine.column + 32 * group < p_.n)
+          line[group * (64 / MomentColumns)] = moments[group][slab].total();
       }
     }
   }
