@@ -10,6 +10,7 @@
 #include "api/program.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "kir/caches.h"
 
 namespace gk::api {
 namespace {
@@ -24,7 +25,7 @@ struct Budget {
 constexpr Budget kBudgets[] = {
     {"resnet50", 57, 111},           {"fcn-resnet50", 61, 203},
     {"bert-base", 86, 235},          {"whisper-small-encoder", 88, 928},
-    {"llama2-7b", 293, 14840},       {"sd15-unet", 346, 3142},
+    {"llama2-7b", 180, 14840},       {"sd15-unet", 346, 3142},
     {"sd21-unet", 346, 3155},        {"sdxl-unet", 902, 7558},
     {"sd3-transformer", 321, 12793}, {"sd-vae-decoder", 74, 5097},
 };
@@ -51,9 +52,14 @@ TEST_P(FusionBudget, IsKept) {
   ir::Module module = program.module().clone();
   const Target target = get_target("gpu", "sm_90a");
   target.backend->adapt(module);
-  const kir::Plan plan = kir::lower(module, target.backend->capabilities());
+  const std::vector<kir::Cache> caches = kir::find_caches(module);
+  const kir::Plan plan = kir::lower(module, target.backend->capabilities(), caches);
 
-  const Bindings sizes = typical_sizes(module);
+  Bindings sizes = typical_sizes(module);
+  for (const kir::Cache& cache : caches) {
+    sizes.set(cache.copied, 0);
+    for (const Expr room : {cache.past_room, cache.present_room}) sizes.set(room, 4096);
+  }
   double megabytes = 0;
   for (std::size_t i = plan.setup_count; i < plan.kernels.size(); ++i) {
     megabytes += static_cast<double>(sizes(kir::bytes_moved(plan, plan.kernels[i]))) / 1e6;

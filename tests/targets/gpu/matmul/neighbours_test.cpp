@@ -63,6 +63,23 @@ TEST_P(Neighbours, ColumnsThatAttentionReadsAreStillStored) {
   EXPECT_EQ(report_.kernels, 2);
 }
 
+TEST_P(Neighbours, BranchesOfOtherKindsAreRightToo) {
+  Graph g;
+  const Value all = linear(g, g.input(f16, {2, kM, 64}), 8 * kHead);
+  const Value plain = heads_of(g, all, 0, 2);
+  const auto columns = [&](Value x, std::int64_t first, std::int64_t count) {
+    return g.slice(x, 3, first, count);
+  };
+  g.output(g.add(plain, g.input(f16, {2, 1, kHead})));
+  const Value partly = heads_of(g, all, 2, 2);
+  g.output(
+      g.add(partly, g.concat({columns(partly, 8, 8), columns(partly, 0, 8), columns(partly, 16, 16)}, 3)));
+  const Value shifted = heads_of(g, all, 4, 2);
+  g.output(g.mul(shifted, g.pad(columns(shifted, 8, 24), {0, 0, 0, 0}, {0, 0, 0, 8})));
+  g.output(g.swap_axes(heads_of(g, all, 6, 2), 2, 3));
+  check(g, {{{2, 19, 64}, {2, 1, kHead}}}, 1e-2);
+}
+
 TEST_P(Neighbours, ALayerNormOfFewRowsIsAPrologueEvenWithOtherReaders) {
   for (const std::int64_t depth : {192, 4160}) {
     Graph g;
