@@ -8,6 +8,7 @@ include(cmake/Settings.cmake)
 include(cmake/Layers.cmake)
 
 find_package(Threads REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 
 gk_layer(base FOLDERS base sym LINKS Threads::Threads ${CMAKE_DL_LIBS})
@@ -20,6 +21,10 @@ gk_layer(import FOLDERS import LINKS gk_ops)
 gk_layer(passes FOLDERS passes LINKS gk_ops)
 gk_layer(kir FOLDERS kir LINKS gk_passes)
 gk_layer(runtime FOLDERS runtime LINKS gk_kir)
+gk_layer(saved FOLDERS saved LINKS gk_runtime)
+target_link_libraries(gk_saved PRIVATE nlohmann_json::nlohmann_json)
+# Every byte of a saved program passes through these.
+set_source_files_properties(src/base/content_hash.cpp src/saved/base64.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 # These have dependencies or generated files of their own.
 foreach(folder src/targets/cpu src/targets/gpu src/targets/cuda src/api tools/driver)

@@ -10,6 +10,7 @@
 #include <graphkiln/c/argument.h>
 #include <graphkiln/c/core.h>
 #include <graphkiln/c/device.h>
+#include <graphkiln/c/files.h>
 #include <graphkiln/c/half.h>
 #include <graphkiln/c/program.h>
 #include <graphkiln/c/read.h>

@@ -5,6 +5,7 @@
 
 #include <graphkiln/cpp/argument.hpp>
 #include <graphkiln/cpp/core.hpp>
+#include <graphkiln/cpp/files.hpp>
 #include <graphkiln/cpp/half.hpp>
 #include <graphkiln/cpp/program.hpp>
 #include <graphkiln/cpp/read.hpp>

@@ -34,6 +34,7 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from ._files import load, load_buffer, save, save_buffer
 from ._onnx import get_onnx_operators, parse_onnx, parse_onnx_buffer
 from ._program import CompileReport, get_target, program, quantize_bf16, quantize_fp16, target
 from ._shape import shape
@@ -66,12 +67,16 @@ __all__ = [
     "get_target",
     "gpu_count",
     "gpu_sync",
+    "load",
+    "load_buffer",
     "parse_onnx",
     "parse_onnx_buffer",
     "parse_tf",
     "program",
     "quantize_bf16",
     "quantize_fp16",
+    "save",
+    "save_buffer",
     "shape",
     "target",
     "to_gpu",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _dlpack, _native
 from ._errors import InvalidInputError
-from ._native import Handle
+from ._native import FileName, Handle
 from ._shape import shape, shape_from_native, shape_to_native
 
 if TYPE_CHECKING:
@@ -74,6 +74,14 @@ class argument:
     def tolist(self) -> list[Any]:
         """The elements, flat."""
         return list(self.__array__().ravel().tolist())
+
+    def save(self, filename: FileName) -> None:
+        _native.call("argument_save", self._handle, _native.encode_path(filename))
+
+    @staticmethod
+    def load(filename: FileName) -> argument:
+        """Reads what `save` wrote. It comes back dense, on the host."""
+        return argument._made_by("argument_load", _native.encode_path(filename))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         from . import _numpy

@@ -5,12 +5,15 @@ from __future__ import annotations
 import ctypes
 import functools
 import operator
+import os
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_bool, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ._errors import ERRORS, InternalError, InvalidInputError, UnavailableError
+
+FileName = str | bytes | os.PathLike[str]
 
 
 def built_file(name: str) -> str:
@@ -109,6 +112,15 @@ def encode(text: str) -> bytes:
     if not isinstance(text, str) or "\0" in text:
         raise InvalidInputError(f"expected a name as a str without NUL, but got {text!r}")
     return text.encode(errors="surrogateescape")
+
+
+def encode_path(path: FileName) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InvalidInputError(
+            "expected a path, but got a NUL byte: for a model's bytes, use parse_onnx_buffer or load_buffer"
+        )
+    return encoded
 
 
 def decode(data: bytes) -> str:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from ctypes import c_char_p, c_int64, c_size_t
 
 from . import _native
-from ._errors import InvalidInputError, UnsupportedError
-from ._native import Handle
+from ._errors import UnsupportedError
+from ._native import FileName, Handle, encode_path
 from ._program import program
 from ._shape import dimensions_to_native, dynamic_dimension
-
-Path = str | bytes | os.PathLike[str]
-
 
 # Every open dimension is dynamic, loops run as ONNX defines, and errors always name the model's node.
 _NEEDLESS = {
@@ -32,15 +28,6 @@ def _check_needless(options: Mapping[str, object]) -> None:
                 raise UnsupportedError("unknown operators cannot be skipped, as their shapes are unknown too")
         elif name not in _NEEDLESS:
             raise TypeError(f"unexpected keyword argument {name!r}")
-
-
-def encode_path(path: Path) -> bytes:
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise InvalidInputError(
-            "expected a path, but got a NUL byte: for a model's bytes, use parse_onnx_buffer"
-        )
-    return encoded
 
 
 def _options(
@@ -70,7 +57,7 @@ def _options(
 
 
 def parse_onnx(
-    filename: Path,
+    filename: FileName,
     default_dim_value: int = 0,
     *,
     dim_params: Mapping[str, int | dynamic_dimension] | None = None,
@@ -104,7 +91,7 @@ def parse_onnx_buffer(
     map_input_dims: Mapping[str, Iterable[int]] | None = None,
     map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None = None,
     input_lengths: Mapping[str, int] | None = None,
-    external_data_path: Path = "",
+    external_data_path: FileName = "",
     **needless: object,
 ) -> program:
     """As `parse_onnx`, from a model's bytes, with its side files in the folder `external_data_path`."""

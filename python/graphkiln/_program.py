@@ -56,6 +56,10 @@ class CompileReport:
     """Every fallback to the host, to a slow path or to a wider type."""
     seconds: dict[str, float]
     """For "import", "passes", "kernels", "device_open" and "weight_load"."""
+    target: str = ""
+    """The name of what it is compiled for; empty if it is not."""
+    offload_copy: bool = True
+    fp16: bool = False
 
 
 class _Parameters:
@@ -73,7 +77,6 @@ class program:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._is_fp16 = False
         self._watched_outputs = 0
 
     @functools.cached_property
@@ -97,11 +100,15 @@ class program:
         _native.call("compile_options_set_fast_math", options, c_bool(fast_math))
         _native.call("compile_options_set_exhaustive_tune_flag", options, c_bool(exhaustive_tune))
         _native.call("program_compile", self._handle, t._handle, options)
-        if self._is_fp16:
+        self._follow_report(stacklevel=3)
+
+    def _follow_report(self, stacklevel: int) -> None:
+        report = self.get_compile_report()
+        if report.fp16:
             # Without copies, a run must not read whole caches; on the GPU it reads nothing.
-            self._watched_outputs = self._output_count if offload_copy else int(t.name != "gpu")
-        for note in self.get_compile_report().notes:
-            warnings.warn(note, CompileWarning, stacklevel=2)
+            self._watched_outputs = self._output_count if report.offload_copy else int(report.target != "gpu")
+        for note in report.notes:
+            warnings.warn(note, CompileWarning, stacklevel=stacklevel)
 
     def run(self, params: Mapping[str, object]) -> list[argument]:
         """Runs on arrays or arguments by name, and returns when the results are complete.
@@ -210,7 +217,6 @@ def quantize_fp16(
     Ranges are measured on `samples`, if there are any, and what would overflow stays wide.
     """
     _quantize(prog, "half", ins_names, samples)
-    prog._is_fp16 = True
 
 
 def quantize_bf16(

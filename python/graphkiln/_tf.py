@@ -6,13 +6,12 @@ from collections.abc import Iterable, Mapping
 from ctypes import c_char_p, c_size_t
 
 from . import _native
-from ._native import Handle
-from ._onnx import Path, encode_path
+from ._native import FileName, Handle, encode_path
 from ._program import program
 
 
 def parse_tf(
-    filename: Path,
+    filename: FileName,
     is_nhwc: bool = True,
     batch_size: int = 0,
     map_input_dims: Mapping[str, Iterable[int]] | None = None,

@@ -43,6 +43,7 @@ void Program::quantize(DType half, const std::vector<std::vector<Tensor>>& sampl
   for (const std::vector<Tensor>& sample : samples) check_inputs(module_, sample);
   Stopwatch watch;
   quantize_notes_ = passes::quantize_half(module_, half, samples);
+  is_fp16_ = is_fp16_ || half == DType::f16;
   optimized_ = true;
   timings_.passes += watch.lap();
 }
@@ -52,13 +53,14 @@ void Program::compile(const Target& target, const runtime::CompileOptions& optio
   executable_.reset();
   target_ = target;
   options_ = options;
+  offer_saved_kernels();
   if (target.backend) {
     optimize();
     const bool uses_device = target.architecture.empty();
     Stopwatch watch;
     if (uses_device) target.backend->device();
     timings_.device_open = watch.lap();
-    auto executable = std::make_unique<runtime::Executable>(module_.clone(), target.backend, options);
+    auto executable = std::make_unique<runtime::Executable>(module_.clone(), target.backend, options_);
     timings_.kernels = watch.lap();
     if (uses_device) executable->load();
     timings_.weight_load = watch.lap();
@@ -75,6 +77,7 @@ bool Program::keeps_results() const {
 runtime::CompileReport Program::report() const {
   runtime::CompileReport report = executable_ ? executable_->report() : runtime::CompileReport{};
   report.notes.insert(report.notes.begin(), quantize_notes_.begin(), quantize_notes_.end());
+  if (auto note = note_on_saved_target()) report.notes.push_back(std::move(*note));
   return report;
 }
 

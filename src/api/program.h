@@ -10,6 +10,11 @@
 #include "import/onnx/import.h"
 #include "import/tf/import.h"
 #include "runtime/executable.h"
+#include "saved/container.h"
+
+namespace gk::saved {
+struct Build;
+}
 
 namespace gk::api {
 
@@ -29,6 +34,9 @@ class Program {
   static Program from_onnx_bytes(std::span<const std::byte> bytes, const std::string& folder,
                                  const onnx::ImportOptions& options = {});
   static Program from_tf_file(const std::string& path, const tf::ImportOptions& options = {});
+  /// A saved program, not yet compiled. `compile` uses those of its kernels that fit.
+  static Program load(const std::string& path);
+  static Program load_bytes(std::string_view bytes);
   Program() = default;
   explicit Program(ir::Module module) : module_(std::move(module)) {}
 
@@ -41,6 +49,18 @@ class Program {
   /// Leaves the program ready to run. `ref` takes the graph as it is, so that it can check the passes too.
   void compile(const Target& target, const runtime::CompileOptions& options = {});
 
+  /// Whether it was loaded, and had been compiled when it was saved. The next two need that.
+  bool was_compiled() const { return saved_build_ != nullptr; }
+  /// What it was compiled for, on this machine: the CPU in place of a GPU if there is none.
+  Target saved_target(std::int64_t device = 0) const;
+  runtime::CompileOptions saved_options() const;
+  /// Compiles with those two, if it was compiled.
+  void compile_as_saved(std::int64_t device = 0);
+
+  void save(const std::string& path, saved::Encoding encoding = saved::Encoding::msgpack) const;
+  std::string save_bytes(saved::Encoding encoding = saved::Encoding::msgpack) const;
+
+  bool is_fp16() const { return is_fp16_; }
   bool is_compiled() const { return compiled_; }
   /// What it was last compiled for.
   const Target& target() const { return target_; }
@@ -59,9 +79,16 @@ class Program {
   std::vector<runtime::DeviceTensor> run(std::span<const runtime::DeviceTensor> inputs) const;
 
  private:
+  static Program restored(const saved::Blob& file, const std::string& name);
+  saved::Document to_document() const;
+  void offer_saved_kernels();
+  std::optional<std::string> note_on_saved_target() const;
+
   ir::Module module_;
   bool optimized_ = false;
   bool compiled_ = false;
+  bool is_fp16_ = false;
+  std::shared_ptr<const saved::Build> saved_build_;
   Target target_;
   runtime::CompileOptions options_;
   std::vector<std::string> quantize_notes_;

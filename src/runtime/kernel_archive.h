@@ -18,6 +18,11 @@ struct KernelArchive {
   std::string architecture;  ///< Empty for a target that compiles no code.
   std::vector<Binary> binaries;
   std::map<std::string, std::size_t> tuned;  ///< The fastest choice for each problem that was timed.
+  /// Whether to load each binary at once, so that one which the driver refuses can be compiled again.
+  bool is_tried_on_device = false;
 };
+
+/// How each note begins that says why a saved program was compiled again.
+inline constexpr const char* kRecompileNote = "The program was saved for ";
 
 }  // namespace gk::runtime

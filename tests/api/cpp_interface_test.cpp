@@ -1,5 +1,6 @@
 // The C++ interface, under MIGraphX's names.
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <migraphx/migraphx.hpp>
 
@@ -24,6 +25,26 @@ TEST(CppInterface, ResultsOutliveTheirListAndProgram) {
   }
   EXPECT_EQ(y.get_shape(), migraphx::shape(migraphx_shape_float_type, {2}));
   EXPECT_THAT(y.as_vector<float>(), ElementsAre(-1, 4));
+}
+
+TEST(CppInterface, ProgramsAndArgumentsAreSavedAndLoaded) {
+  const std::string path = testing::TempDir() + "graphkiln_" + std::to_string(::getpid());
+  const migraphx::program program = negate();
+  program.compile(migraphx::target("cpu"));
+  std::vector<float> values{1, -4};
+  migraphx::argument::save_argument({program.get_parameter_shapes()["x"], values.data()}, path);
+  const migraphx::argument x = migraphx::argument::load_argument(path);
+
+  migraphx::file_options json;
+  json.set_file_format("json");
+  migraphx::save(program, path.c_str(), json);
+  for (const migraphx::program& loaded :
+       {migraphx::load(path.c_str(), json), migraphx::load_buffer(migraphx::save_buffer(program))}) {
+    const migraphx::arguments results = loaded.run_async({{"x", x}}, nullptr);
+    loaded.finish();
+    EXPECT_THAT(results[0].as_vector<float>(), ElementsAre(-1, 4));
+  }
+  std::remove(path.c_str());
 }
 
 TEST(CppInterface, DynamicShapesHaveTypicalLengths) {

@@ -14,6 +14,7 @@ LAYERS = [
     ["passes"],
     ["kir"],
     ["runtime"],
+    ["saved"],
     ["targets/cpu"],
     ["targets/gpu"],
     ["targets/cuda"],

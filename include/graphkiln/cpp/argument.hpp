@@ -18,6 +18,12 @@ struct argument : GRAPHKILN_HANDLE_BASE(argument) {
   static argument generate(const shape& s, std::size_t seed = 0) {
     return argument(detail::ask(graphkiln_argument_generate, s.get_handle_ptr(), seed));
   }
+  static void save_argument(const argument& a, const std::string& path) {
+    detail::check(graphkiln_argument_save(a.get_handle_ptr(), path.c_str()));
+  }
+  static argument load_argument(const std::string& path) {
+    return argument(detail::ask(graphkiln_argument_load, path.c_str()));
+  }
 
   shape get_shape() const { return {detail::ask(graphkiln_argument_shape, get_handle_ptr()), pointer_}; }
   char* data() const { return detail::ask(graphkiln_argument_buffer, get_handle_ptr()); }

@@ -71,6 +71,15 @@ struct program : GRAPHKILN_HANDLE_BASE(program) {
   }
   void print() const { detail::check(graphkiln_program_print(get_handle_ptr())); }
 
+  /// Queues a run on a cudaStream_t or hipStream_t, as graphkiln_program_run_async does.
+  arguments run_async(const program_parameters& parameters, void* stream) const {
+    return detail::items<argument>(
+        detail::ask(graphkiln_program_run_async, get_handle_ptr(), parameters.get_handle_ptr(), stream, ""),
+        graphkiln_arguments_destroy, graphkiln_arguments_size, graphkiln_arguments_get);
+  }
+  /// Waits for queued runs, and throws if one met an index out of range.
+  void finish() const { detail::check(graphkiln_program_finish(get_handle_ptr())); }
+
   /// Returns when the results are complete.
   arguments eval(const program_parameters& parameters) const {
     return detail::items<argument>(

@@ -19,11 +19,6 @@ struct graphkiln_compile_options {
 
 namespace {
 
-template <class Options>
-Options or_default(const Options* options) {
-  return options != nullptr ? *options : Options{};
-}
-
 const std::vector<std::string>& onnx_operators() {
   static const std::vector<std::string> names = onnx::operator_names();
   return names;

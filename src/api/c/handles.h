@@ -104,6 +104,11 @@ T& deref(T* pointer) {
   return *pointer;
 }
 
+template <class Options>
+Options or_default(const Options* options) {
+  return options != nullptr ? *options : Options{};
+}
+
 inline std::string to_text(const char* text) { return &deref(text); }
 
 template <class T>

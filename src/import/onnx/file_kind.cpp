@@ -15,6 +15,8 @@ constexpr std::string_view checkpoint =
     "a PyTorch checkpoint, not an ONNX model. Export the model with torch.onnx.export";
 constexpr std::string_view tensorflow_graph =
     "a TensorFlow graph, not an ONNX model. Read it with --tf or parse_tf";
+constexpr std::string_view saved_program =
+    "a file that graphkiln saved, not an ONNX model. Read it with load or --migraphx";
 
 struct Signature {
   std::size_t offset;
@@ -29,6 +31,8 @@ constexpr std::array signatures{
     Signature{0, "PK\x03\x04", "a ZIP archive, not an ONNX model. Unpack it first"},
     Signature{0, "\x1f\x8b", "a gzip archive, not an ONNX model. Unpack it first"},
     Signature{257, "ustar", "a tar archive, not an ONNX model. Unpack it first"},
+    Signature{2, "format\xa9graphkiln", saved_program},
+    Signature{0, R"({"format":"graphkiln")", saved_program},
     Signature{0, "GGUF", "a GGUF file, not an ONNX model"},
     Signature{0, "\x89HDF", "an HDF5 (Keras) file, not an ONNX model"},
     Signature{0, "\x93NUMPY", "a NumPy array, not an ONNX file"},
@@ -83,6 +87,7 @@ std::string_view describe_foreign_file(std::string_view contents) {
       return signature.description;
     }
   }
+  if (contains(head, "migraphx_version")) return "a program that MIGraphX saved. Start from the ONNX model";
   // A GraphDef starts with its list of nodes, where a model starts with a number.
   if (head.starts_with('\n') &&
       (contains(head, "\x12\x0bPlaceholder") || contains(head, "\x12\x05\x43onst"))) {

@@ -1,18 +1,17 @@
 #include "targets/gpu/cache.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-#include <atomic>
-#include <cerrno>
-#include <cstdio>
+#include <algorithm>
+#include <charconv>
 #include <cstdlib>
-#include <cstring>
+#include <ctime>
+#include <vector>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
 
@@ -38,11 +37,31 @@ std::string checksum(const std::string& key, std::string_view bytes) {
   return content_hash(key + content_hash(bytes));
 }
 
+bool is_entry(std::string_view name) {
+  const std::string_view kind =
+      name.substr(std::min(name.find_first_not_of("0123456789abcdef"), name.size()));
+  return name.size() == kHashLength + kind.size() &&
+         (kind == ".kernel" || kind == ".binary" || kind == ".tuned");
+}
+
+/// What a writer left behind when it was killed.
+bool is_abandoned(std::string_view name, const struct stat& status) {
+  constexpr std::time_t kHour = 3600;
+  return name.starts_with(".graphkiln-") && name.ends_with(".part") &&
+         std::time(nullptr) - status.st_mtime > kHour;
+}
+
 }  // namespace
 
-std::string content_hash(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return format("{:016x}{:016x}", hash.high64, hash.low64);
+std::uint64_t cache_size_limit() {
+  const std::string text = variable("GRAPHKILN_CACHE_SIZE");
+  std::uint32_t mebibytes = 1024;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  if (!text.empty() && (error != std::errc() || end != text.data() + text.size())) {
+    fail(ErrorKind::invalid_input, "GRAPHKILN_CACHE_SIZE must be a whole number of mebibytes, but is {}",
+         quote(text));
+  }
+  return std::uint64_t{mebibytes} << 20U;
 }
 
 std::string default_cache_folder() {
@@ -54,18 +73,16 @@ std::string default_cache_folder() {
 
 std::optional<std::string> write_atomically(const std::string& folder, const std::string& name,
                                             std::string_view bytes) {
-  static std::atomic<unsigned> writes = 0;
   make_folders(folder);
-  const std::string path = folder + "/" + name;
-  const std::string temporary = format("{}.{}-{}.part", path, ::getpid(), writes++);
-  std::FILE* file = std::fopen(temporary.c_str(), "wbe");
-  if (file == nullptr) return std::strerror(errno);
-  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  if (std::fclose(file) == 0 && written && std::rename(temporary.c_str(), path.c_str()) == 0)
+  try {
+    AtomicFile file(folder + "/" + name);
+    file.write(bytes);
+    file.commit(false);
     return std::nullopt;
-  std::string cause = std::strerror(errno);
-  std::remove(temporary.c_str());
-  return cause;
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    return message.substr(message.rfind(": ") + 2);
+  }
 }
 
 std::optional<std::string> Cache::find(const std::string& key) const {
@@ -76,6 +93,7 @@ std::optional<std::string> Cache::find(const std::string& key) const {
     const std::string_view entry(reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size());
     if (entry.size() < kHashLength || !entry.starts_with(checksum(key, entry.substr(kHashLength))))
       return std::nullopt;
+    ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // Its time is that of its last use.
     return std::string(entry.substr(kHashLength));
   } catch (const Error&) {
     return std::nullopt;
@@ -85,6 +103,33 @@ std::optional<std::string> Cache::find(const std::string& key) const {
 std::optional<std::string> Cache::store(const std::string& key, std::string_view bytes) const {
   if (folder_.empty()) return "there is no home folder";
   return write_atomically(folder_, key, checksum(key, bytes).append(bytes));
+}
+
+void Cache::trim(std::uint64_t limit) const {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(folder_.c_str()), ::closedir);
+  if (!folder) return;
+  const int descriptor = ::dirfd(folder.get());
+  struct Entry {
+    std::pair<std::time_t, long> used;
+    std::uint64_t bytes;
+    std::string name;
+  };
+  std::vector<Entry> entries;
+  std::uint64_t total = 0;
+  while (const dirent* file = ::readdir(folder.get())) {
+    struct stat status{};
+    if (::fstatat(descriptor, file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    if (is_abandoned(file->d_name, status)) ::unlinkat(descriptor, file->d_name, 0);
+    if (!is_entry(file->d_name)) continue;
+    const std::uint64_t bytes = std::max<std::int64_t>(status.st_size, status.st_blocks * S_BLKSIZE);
+    entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, bytes, file->d_name});
+    total += bytes;
+  }
+  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.used < b.used; });
+  for (auto entry = entries.begin(); total > limit; ++entry) {
+    ::unlinkat(descriptor, entry->name.c_str(), 0);
+    total -= entry->bytes;
+  }
 }
 
 }  // namespace gk::gpu

@@ -58,6 +58,12 @@ class GpuCode final : public runtime::Code {
     return kernels_[kernel].describe(sizes);
   }
 
+  void save(runtime::KernelArchive& archive) override {
+    program_->kernels.save(archive);
+    const std::scoped_lock lock(program_->tuning_mutex);
+    archive.tuned.insert(program_->tuned.begin(), program_->tuned.end());
+  }
+
  private:
   std::shared_ptr<Program> program_;
   const kir::Plan& plan_;

@@ -9,8 +9,6 @@
 namespace gk::gpu {
 namespace {
 
-// A source's entry in the cache holds the key of a binary, which its whole batch shares, and an entry point.
-std::string source_key(const std::string& hash) { return hash + ".kernel"; }
 std::string binary_key(const std::string& bytes) { return content_hash(bytes) + ".binary"; }
 
 std::string bounds_of(const Source& source) {
@@ -22,7 +20,7 @@ std::string bounds_of(const Source& source) {
 
 KernelSet::KernelSet(Platform& platform, Cache cache, bool fast_math)
     : platform_(platform), cache_(std::move(cache)), fast_math_(fast_math) {
-  std::string environment = platform.compiler().identity() + unit_of({});
+  std::string environment = platform.architecture().name + unit_of({});
   for (const Header& header : embedded_headers()) environment.append(header.name).append(header.text);
   environment_ = content_hash(environment);
 }
@@ -56,8 +54,46 @@ std::string KernelSet::unit_of(const std::vector<const Entry*>& entries) const {
   return unit;
 }
 
+void KernelSet::restore(const runtime::KernelArchive& saved) {
+  if (saved.architecture != platform_.architecture().name) return;
+  for (const runtime::KernelArchive::Binary& stored : saved.binaries) {
+    const auto binary = std::make_shared<Binary>(Binary{stored.bytes});
+    try {
+      if (saved.is_tried_on_device) binary->module = platform_.driver().load(binary->bytes);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::out_of_memory) throw;
+      continue;  // The driver may be older than the compiler was.
+    }
+    for (const auto& [key, name] : stored.entries) saved_[key] = {binary, name};
+  }
+}
+
+bool KernelSet::find_saved(Entry& entry) {
+  const auto found = saved_.find(entry.key);
+  if (found != saved_.end()) std::tie(entry.binary, entry.name) = found->second;
+  return found != saved_.end();
+}
+
+void KernelSet::save(runtime::KernelArchive& archive) {
+  const std::scoped_lock lock(mutex_);
+  archive.architecture = platform_.architecture().name;
+  std::unordered_map<const Binary*, std::size_t> positions;
+  for (const Entry& entry : entries_) {
+    if (!entry.binary) continue;
+    const auto [position, is_new] = positions.try_emplace(entry.binary.get(), archive.binaries.size());
+    if (is_new) archive.binaries.push_back({entry.binary->bytes});
+    archive.binaries[position->second].entries[entry.key] = entry.name;
+  }
+}
+
+/// A source's entry in the cache holds the key of a binary, which its whole batch shares, and an entry point.
+std::string KernelSet::cache_key(const Entry& entry) const {
+  return content_hash(compiler_ + entry.key) + ".kernel";
+}
+
 bool KernelSet::find_cached(Entry& entry) {
-  const auto reference = cache_.find(source_key(entry.key));
+  if (compiler_.empty()) compiler_ = content_hash(platform_.compiler().identity());
+  const auto reference = cache_.find(cache_key(entry));
   if (!reference) return false;
   const std::size_t space = reference->find(' ');
   std::shared_ptr<Binary>& binary = cached_binaries_[reference->substr(0, space)];
@@ -106,13 +142,27 @@ std::optional<std::string> KernelSet::compile_batch(const Batch& batch) const {
   auto failure = cache_.store(key, binary->bytes);
   for (Entry* entry : batch) {
     entry->binary = binary;
-    if (!failure) failure = cache_.store(source_key(entry->key), format("{} {}", key, entry->name));
+    if (!failure) failure = cache_.store(cache_key(*entry), format("{} {}", key, entry->name));
   }
   return failure;
 }
 
-void KernelSet::compile(runtime::CompileReport& report) {
+void KernelSet::compile(runtime::CompileReport& report, const runtime::KernelArchive* saved) {
   const std::scoped_lock lock(mutex_);
+  if (saved != nullptr) {
+    restore(*saved);
+    const std::string& here = platform_.architecture().name;
+    const auto unfit =
+        std::ranges::count_if(entries_, [&](const Entry& entry) { return !saved_.contains(entry.key); });
+    if (unfit > 0) {
+      report.notes.push_back(
+          format("{}{}, so {} of its {} kernels were recompiled for {}. Save it again to load it faster.",
+                 runtime::kRecompileNote,
+                 saved->architecture != here ? quote(saved->architecture)
+                                             : "another GPU, driver, release or set of options",
+                 unfit, entries_.size(), here));
+    }
+  }
   compile_missing(report);
 }
 
@@ -120,16 +170,19 @@ void KernelSet::compile_missing(runtime::CompileReport& report) {
   Batch missing;
   for (Entry& entry : entries_) {
     if (entry.binary) continue;
-    if (find_cached(entry)) {
+    if (find_saved(entry) || find_cached(entry)) {
       ++report.kernels_cached;
     } else {
       missing.push_back(&entry);
     }
   }
+  if (missing.empty()) return;
+  const std::uint64_t size_limit = cache_size_limit();
   const std::vector<Batch> batches = make_batches(missing);
   std::vector<std::optional<std::string>> failures(batches.size());
   parallel_for(batches.size(), [&](std::size_t i) { failures[i] = compile_batch(batches[i]); });
   report.kernels_compiled += missing.size();
+  cache_.trim(size_limit);
   const auto failure =
       std::find_if(failures.begin(), failures.end(), [](const auto& cause) { return cause.has_value(); });
   if (failure != failures.end()) {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/kernel_archive.h"
 #include "targets/gpu/cache.h"
 #include "targets/gpu/driver.h"
 
@@ -18,13 +19,15 @@ class KernelSet {
   KernelSet(Platform& platform, Cache cache, bool fast_math);
 
   FunctionId add(Source source);
-  /// Gives every source a binary, from the cache or else compiled in batches on all cores.
-  void compile(runtime::CompileReport& report);
+  /// Gives every source a binary: a saved one, one from the cache, or else one compiled in batches on all
+  /// cores. If all are saved, no compiler is opened.
+  void compile(runtime::CompileReport& report, const runtime::KernelArchive* saved);
+  void save(runtime::KernelArchive& archive);
   /// Writes each source and binary to a folder.
   void dump(const std::string& folder) const;
   /// Loads a kernel. One that is wide, or was added after `compile`, is compiled on first use.
   Function function(FunctionId id, bool wide);
-  /// A hash of all that decides a binary besides its source.
+  /// A hash of all that decides a binary besides its source and the compiler.
   const std::string& environment() const { return environment_; }
 
  private:
@@ -45,6 +48,9 @@ class KernelSet {
 
   FunctionId add_entry(Source source, bool wide);
   void compile_missing(runtime::CompileReport& report);
+  void restore(const runtime::KernelArchive& saved);
+  bool find_saved(Entry& entry);
+  std::string cache_key(const Entry& entry) const;
   bool find_cached(Entry& entry);
   std::optional<std::string> compile_batch(const Batch& batch) const;
   std::string unit_of(const std::vector<const Entry*>& entries) const;
@@ -55,6 +61,9 @@ class KernelSet {
   bool fast_math_;
   std::mutex mutex_;
   std::string environment_;
+  std::string compiler_;  ///< A hash of its identity, once it is needed.
+  /// By key, with their entry points.
+  std::unordered_map<std::string, std::pair<std::shared_ptr<Binary>, std::string>> saved_;
   std::deque<Entry> entries_;
   std::unordered_map<std::string, FunctionId> ids_;
   std::unordered_map<std::string, std::shared_ptr<Binary>> cached_binaries_;

@@ -52,7 +52,8 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
                                   Cache(cache_folder_.empty() ? default_cache_folder() : cache_folder_));
     std::vector<std::unique_ptr<runtime::Code>> codes;
     for (const kir::Plan* plan : plans) codes.push_back(make_code(program, *plan, report));
-    program->kernels.compile(report);
+    if (options.saved) program->tuned.insert(options.saved->tuned.begin(), options.saved->tuned.end());
+    program->kernels.compile(report, options.saved.get());
     if (!options.dump_folder.empty()) program->kernels.dump(options.dump_folder);
     return codes;
   }
