@@ -13,6 +13,7 @@
 #include <graphkiln/c/files.h>
 #include <graphkiln/c/half.h>
 #include <graphkiln/c/program.h>
+#include <graphkiln/c/quantize.h>
 #include <graphkiln/c/read.h>
 #include <graphkiln/c/shape.h>
 

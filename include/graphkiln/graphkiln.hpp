@@ -8,5 +8,6 @@
 #include <graphkiln/cpp/files.hpp>
 #include <graphkiln/cpp/half.hpp>
 #include <graphkiln/cpp/program.hpp>
+#include <graphkiln/cpp/quantize.hpp>
 #include <graphkiln/cpp/read.hpp>
 #include <graphkiln/cpp/shape.hpp>

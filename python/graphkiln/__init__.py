@@ -37,6 +37,14 @@ from ._errors import (
 from ._files import load, load_buffer, save, save_buffer
 from ._onnx import get_onnx_operators, parse_onnx, parse_onnx_buffer
 from ._program import CompileReport, get_target, program, quantize_bf16, quantize_fp16, target
+from ._quantize import (
+    LayerReport,
+    QuantizationReport,
+    autocast_fp8,
+    quantize_fp8,
+    quantize_int4_weights,
+    quantize_int8,
+)
 from ._shape import shape
 from ._tf import parse_tf
 
@@ -52,12 +60,15 @@ __all__ = [
     "InternalError",
     "InvalidInputError",
     "InvalidModelError",
+    "LayerReport",
     "OutOfMemoryError",
+    "QuantizationReport",
     "UnavailableError",
     "UnsupportedError",
     "allocate_gpu",
     "argument",
     "argument_from_pointer",
+    "autocast_fp8",
     "create_argument",
     "fill_argument",
     "from_gpu",
@@ -74,7 +85,10 @@ __all__ = [
     "parse_tf",
     "program",
     "quantize_bf16",
+    "quantize_fp8",
     "quantize_fp16",
+    "quantize_int4_weights",
+    "quantize_int8",
     "save",
     "save_buffer",
     "shape",

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from . import _native, _run
 from ._argument import argument, arguments_from_native, to_arguments
-from ._errors import CompileWarning, InvalidInputError, UnsupportedError
+from ._errors import CompileWarning, InvalidInputError
 from ._native import Handle
 from ._shape import TYPES_BY_NAME, shape, shape_from_native
 
@@ -199,14 +199,12 @@ def _quantize(
 ) -> None:
     if not isinstance(prog, program):
         raise InvalidInputError(f"expected a program from parse_onnx, but got a {type(prog).__name__}")
-    if list(ins_names) != ["all"]:
-        raise UnsupportedError(
-            "half precision is chosen for each tensor, not for each operator: leave out ins_names, "
-            "and pass samples= if a tensor overflows"
-        )
+    names = _native.new("quantize_op_names")
+    for name in [ins_names] if isinstance(ins_names, str) else ins_names:
+        _native.call("quantize_op_names_add", names, _native.encode(name))
     sets = [_Parameters(sample) for sample in ([samples] if isinstance(samples, Mapping) else samples)]
     handles = _native.handle_array([parameters.handle for parameters in sets])
-    _native.call("quantize_with_samples", prog._handle, int(TYPES_BY_NAME[half]), *handles)
+    _native.call("quantize_half", prog._handle, int(TYPES_BY_NAME[half]), names, *handles)
 
 
 def quantize_fp16(
@@ -214,7 +212,8 @@ def quantize_fp16(
 ) -> None:
     """Stores tensors in fp16 where that is safe. Arithmetic stays fp32; inputs and outputs keep their types.
 
-    Ranges are measured on `samples`, if there are any, and what would overflow stays wide.
+    Ranges are measured on `samples`, if there are any, and what would overflow stays wide. With
+    `ins_names` such as "dot" or "add", only those operators are narrowed.
     """
     _quantize(prog, "half", ins_names, samples)
 

@@ -38,11 +38,12 @@ void Program::optimize() {
   timings_.passes += watch.lap();
 }
 
-void Program::quantize(DType half, const std::vector<std::vector<Tensor>>& samples) {
+void Program::quantize(DType half, const std::vector<std::vector<Tensor>>& samples,
+                       const std::vector<std::string>& op_names) {
   if (compiled_) fail(ErrorKind::invalid_input, "the program is already compiled: quantize it first");
   for (const std::vector<Tensor>& sample : samples) check_inputs(module_, sample);
   Stopwatch watch;
-  quantize_notes_ = passes::quantize_half(module_, half, samples);
+  quantize_notes_ = passes::quantize_half(module_, half, samples, op_names);
   is_fp16_ = is_fp16_ || half == DType::f16;
   optimized_ = true;
   timings_.passes += watch.lap();

@@ -16,6 +16,11 @@ namespace gk::saved {
 struct Build;
 }
 
+namespace gk::quantize {
+struct Options;
+struct Report;
+}  // namespace gk::quantize
+
 namespace gk::api {
 
 /// Where the time between a file and a runnable program went, in seconds.
@@ -45,7 +50,12 @@ class Program {
 
   void optimize();
   /// Stores floats as `half` where that is safe. Ranges are measured on `samples`, if there are any.
-  void quantize(DType half, const std::vector<std::vector<Tensor>>& samples = {});
+  void quantize(DType half, const std::vector<std::vector<Tensor>>& samples = {},
+                const std::vector<std::string>& op_names = {});
+  /// Quantizes to 8 or 4 bits. Calibration runs on `target`, or on the CPU if that has no device.
+  void narrow(const Target& target, quantize::Options options);
+  const quantize::Report& quantization() const;
+  void autocast_fp8();
   /// Leaves the program ready to run. `ref` takes the graph as it is, so that it can check the passes too.
   void compile(const Target& target, const runtime::CompileOptions& options = {});
 
@@ -92,6 +102,7 @@ class Program {
   Target target_;
   runtime::CompileOptions options_;
   std::vector<std::string> quantize_notes_;
+  std::shared_ptr<const quantize::Report> quantization_;
   std::unique_ptr<runtime::Executable> executable_;
   Timings timings_;
 };

@@ -53,7 +53,16 @@ bool is_small_constant(Value value) {
   return false;
 }
 
+/// Quantized weights stay narrow, however few they are, so that their product can be recognised.
+bool widens_codes(const ir::Instruction& instruction) {
+  if (!instruction.is(Op::convert) || !is_float(instruction.dtype())) return false;
+  const DType from = instruction.inputs[0]->dtype();
+  return size_of(from) == 1 && from != DType::boolean &&
+         std::ranges::count_if(instruction.dims(), [](Expr size) { return size != 1; }) > 1;
+}
+
 Value fold_constants(Builder& builder, const ir::Instruction& instruction, std::int64_t count) {
+  if (widens_codes(instruction)) return nullptr;
   std::int64_t stored = 0;
   bool has_view = false;
   for (const Value input : instruction.inputs) {

@@ -51,6 +51,7 @@ void optimize(ir::Module& module) {
   // Recognition needs to know which values are really shared, and must see a scale before it is folded away.
   run(module, kSimplify);
   run(module, kRecognize);
+  run(module, {"recognising narrow products", recognize_narrow_products});
   run(module, {"folding into weights", fold_into_weights});
   const bool merged = run(module, {"merging projections", merge_projections});
   const bool widened = run(module, {"widening storage", widen_storage, true});
@@ -58,11 +59,12 @@ void optimize(ir::Module& module) {
 }
 
 std::vector<std::string> quantize_half(ir::Module& module, DType half,
-                                       const std::vector<std::vector<Tensor>>& samples) {
+                                       const std::vector<std::vector<Tensor>>& samples,
+                                       const std::vector<std::string>& op_names) {
   if (!is_half(half))
     fail(ErrorKind::invalid_input, "half precision is half_type or bf16_type, not {}", half);
   optimize(module);
-  std::vector<std::string> notes = narrow_storage(module, half, samples);
+  std::vector<std::string> notes = narrow_storage(module, half, samples, op_names);
   ops::verify(module, "narrowing storage");
   run(module, kSimplify);
   return notes;

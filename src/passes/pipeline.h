@@ -15,8 +15,9 @@ void optimize(ir::Module& module);
 
 /// Optimizes, then stores as `half` (f16 or bf16) each float tensor that safely can be. `samples` holds
 /// optional sets of inputs, on which ranges are measured. Returns a line for each thing unexpectedly kept
-/// wide.
+/// wide. With `op_names`, such as "dot" or "add", only those operators are narrowed.
 std::vector<std::string> quantize_half(ir::Module& module, DType half,
-                                       const std::vector<std::vector<Tensor>>& samples = {});
+                                       const std::vector<std::vector<Tensor>>& samples = {},
+                                       const std::vector<std::string>& op_names = {});
 
 }  // namespace gk::passes

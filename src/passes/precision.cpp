@@ -10,6 +10,7 @@
 #include "ops/narrow.h"
 #include "ops/table.h"
 #include "passes/magnitudes.h"
+#include "passes/op_names.h"
 #include "passes/ranges.h"
 #include "passes/weights.h"
 #include "ref/interpreter.h"
@@ -72,11 +73,12 @@ class Retyper {
  public:
   /// With no `half`, nothing is narrowed.
   Retyper(ir::Module& module, std::optional<DType> half, Magnitudes measured, std::span<const Reach> outer,
-          Notes& notes)
+          Notes& notes, std::span<const std::string> op_names = {})
       : module_(module),
         builder_(module),
         half_(half),
         notes_(notes),
+        op_names_(op_names),
         order_(module.sorted()),
         weights_(module),
         measured_(std::move(measured)),
@@ -125,7 +127,7 @@ class Retyper {
     const bool fits =
         std::ranges::none_of(value->inputs, [&](Value operand) { return misfit(operand).has_value(); });
     for (const auto& body : value->modules)
-      Retyper(*body, fits ? half_ : std::nullopt, {}, outer, notes_).run();
+      Retyper(*body, fits ? half_ : std::nullopt, {}, outer, notes_, op_names_).run();
   }
 
   void restore_operands(Value value) {
@@ -170,7 +172,7 @@ class Retyper {
       notes_.add(value, gk::format("on the samples its result reaches {}", ir::real_text(*largest)));
       return DType::f32;
     }
-    return is_half(original) ? original : half_.value_or(original);
+    return is_half(original) || !is_named(value, op_names_) ? original : half_.value_or(original);
   }
 
   void narrow_table(Value gather) {
@@ -198,7 +200,7 @@ class Retyper {
     const DType first = original_[factors[0]->id];
     const bool alike =
         std::ranges::all_of(factors, [&](Value factor) { return original_[factor->id] == first; });
-    if (!half_) return alike ? first : DType::f32;
+    if (!half_ || !is_named(product, op_names_)) return alike ? first : DType::f32;
     if (product->is(Op::attention) && factors[1]->dtype() == DType::f32 && shows_cache(factors[1])) {
       notes_.add(product, "it reads an fp32 key/value cache in place; export the cache in half to narrow it");
       return DType::f32;
@@ -227,6 +229,7 @@ class Retyper {
   ops::Builder builder_;
   std::optional<DType> half_;
   Notes& notes_;
+  std::span<const std::string> op_names_;
   ir::Values order_;
   Weights weights_;
   Magnitudes measured_;
@@ -254,9 +257,10 @@ bool widen_storage(ir::Module& module) {
 }
 
 std::vector<std::string> narrow_storage(ir::Module& module, DType half,
-                                        const std::vector<std::vector<Tensor>>& samples) {
+                                        const std::vector<std::vector<Tensor>>& samples,
+                                        const std::vector<std::string>& op_names) {
   Notes notes;
-  Retyper(module, half, measure(module, samples), {}, notes).run();
+  Retyper(module, half, measure(module, samples), {}, notes, op_names).run();
   return notes.take();
 }
 

@@ -15,6 +15,7 @@ bool widen_storage(ir::Module& module);
 
 /// Also stores as `half` every fp32 value that can be. Returns a line for each surprise, as quantize_half.
 std::vector<std::string> narrow_storage(ir::Module& module, DType half,
-                                        const std::vector<std::vector<Tensor>>& samples);
+                                        const std::vector<std::vector<Tensor>>& samples,
+                                        const std::vector<std::string>& op_names = {});
 
 }  // namespace gk::passes

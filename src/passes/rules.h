@@ -39,6 +39,8 @@ Value refine_attention(Builder& builder, Value value);
 
 /// Gives sizes that are equal on every legal input one spelling. Only for the outermost module.
 bool respell_sizes(ir::Module& module);
+/// Makes narrow products of those whose operands are dequantized.
+bool recognize_narrow_products(ir::Module& module);
 /// Folds zero padding into convolutions, and per-channel scales and shifts into weights and one bias.
 bool fold_into_weights(ir::Module& module);
 /// Makes one product of all those between one value and constant matrices.

@@ -15,6 +15,7 @@ LAYERS = [
     ["kir"],
     ["runtime"],
     ["saved"],
+    ["quantize"],
     ["targets/cpu"],
     ["targets/gpu"],
     ["targets/cuda"],

@@ -4,6 +4,7 @@
 #include "api/inputs.h"
 #include "api/stopwatch.h"
 #include "base/error.h"
+#include "narrow.h"
 #include "output.h"
 
 namespace gk::driver {
@@ -85,11 +86,14 @@ void Job::fill(DataSet& set, const std::vector<std::string>& names, double value
 
 void Job::transform() {
   if (options_.optimize) program_.optimize();
-  if (!options_.half) return;
-  std::vector<std::vector<Tensor>> samples;
-  for (std::size_t i = 0; options_.calibrate && i < data_set_count(); ++i)
-    samples.push_back(data_set(i).inputs);
-  program_.quantize(*options_.half, samples);
+  const auto samples = [&] {
+    std::vector<std::vector<Tensor>> sets;
+    for (std::size_t i = 0; i < data_set_count(); ++i) sets.push_back(data_set(i).inputs);
+    return sets;
+  };
+  if (options_.half)
+    program_.quantize(*options_.half, options_.calibrate ? samples() : decltype(samples())());
+  narrow(program_, options_, samples, files_.data_sets.empty());
 }
 
 void Job::compile() {

@@ -65,6 +65,21 @@ void add_precision_flags(CLI::App& app, Options& options) {
       ->excludes(fp16);
   app.add_flag("--calibrate", options.calibrate,
                "Measure ranges on the inputs, and keep wide what would overflow");
+  std::vector<CLI::Option*> narrow;
+  const auto add_narrow = [&](const char* name, quantize::Precision precision, const char* help) {
+    auto* flag = app.add_flag_callback(name, [&options, precision] { options.narrow = precision; }, help);
+    for (CLI::Option* other : narrow) flag->excludes(other);
+    narrow.push_back(flag);
+  };
+  add_narrow("--int8", quantize::Precision::int8, "Run products in int8, calibrated on the test data");
+  add_narrow("--fp8", quantize::Precision::fp8, "Run products in fp8, calibrated on the test data");
+  add_narrow("--int4-weights", quantize::Precision::int4, "Store the weights of matrix products in 4 bits");
+  app.add_option("--calibration-data", options.calibration_folder, "Calibrate on a folder's test_data_set_N/")
+      ->type_name("DIR");
+  app.add_option("--error-budget", options.error_budget,
+                 "Keep layers wide until the relative RMS error is this");
+  app.add_option("--group-size", options.group_size, "The rows of 4-bit weights that share a scale (128)")
+      ->needs(narrow.back());
 }
 
 void add_target_flags(CLI::App& app, Options& options) {
@@ -198,6 +213,9 @@ void complete(Options& options, RawFlags& raw) {
     }
     options.import.dim_params[name] = sizes[0];
   }
+  if (!options.narrow && (options.error_budget || !options.calibration_folder.empty()))
+    fail(ErrorKind::invalid_input,
+         "--error-budget and --calibration-data need --int8, --fp8 or --int4-weights");
   if (options.calibrate && !options.half)
     fail(ErrorKind::invalid_input, "--calibrate needs --fp16 or --bf16");
   if (!options.architecture.empty() || !options.compile.dump_folder.empty()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "import/onnx/import.h"
+#include "quantize/quantize.h"
 #include "runtime/target.h"
 
 namespace gk::driver {
@@ -31,6 +32,10 @@ struct Options {
   std::string architecture;
   std::optional<DType> half;
   bool calibrate = false;
+  std::optional<quantize::Precision> narrow;
+  std::string calibration_folder;
+  std::optional<double> error_budget;
+  std::int64_t group_size = quantize::Options().group_size;
   bool optimize = false;
   runtime::CompileOptions compile;
 

@@ -52,11 +52,13 @@ std::string find_model(const std::string& folder, const std::vector<fs::path>& p
 ModelFiles find_model_files(const std::string& path) {
   tf::refuse_saved_model(path);
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path};
-  const std::vector<fs::path> paths = list_folder(path);
-  ModelFiles files{find_model(path, paths)};
-  for (const auto& [number, folder] : numbered(paths, "test_data_set_", ""))
-    files.data_sets.push_back(folder);
-  return files;
+  return {find_model(path, list_folder(path)), find_data_sets(path)};
+}
+
+std::vector<std::string> find_data_sets(const std::string& folder) {
+  std::vector<std::string> sets;
+  for (const auto& [number, set] : numbered(list_folder(folder), "test_data_set_", "")) sets.push_back(set);
+  return sets;
 }
 
 DataSet read_data_set(const std::string& folder) {

@@ -25,6 +25,9 @@ struct ModelFiles {
 /// `path` is a model, or a folder that holds one.
 ModelFiles find_model_files(const std::string& path);
 
+/// Its test_data_set_N folders, in numerical order.
+std::vector<std::string> find_data_sets(const std::string& folder);
+
 DataSet read_data_set(const std::string& folder);
 
 }  // namespace gk::driver

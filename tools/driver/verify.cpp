@@ -5,6 +5,7 @@
 #include "api/stopwatch.h"
 #include "commands.h"
 #include "compare.h"
+#include "narrow.h"
 #include "output.h"
 #include "passes/overflow.h"
 #include "ref/interpreter.h"
@@ -56,6 +57,7 @@ bool verify_data_set(const api::Program& program, const ir::Module& original, Da
 bool verify(Job& job) {
   const ir::Module original = job.program().module().clone();
   Tolerance tolerance = job.options().tolerance;
+  if (!tolerance.rms) tolerance.rms = narrow_tolerance(job.options());
   if (!tolerance.rms) tolerance.rms = job.options().half || uses_half(original) ? 1e-2 : 1e-3;
   job.compile();
   bool agrees = true;

@@ -15,6 +15,18 @@ graphkiln_status graphkiln_quantize_with_samples(graphkiln_program_t program, gr
                                                  const const_graphkiln_program_parameters_t* samples,
                                                  size_t count);
 
+/* With names such as "dot", "convolution" or "add", only those operators are narrowed. */
+GRAPHKILN_HANDLE(quantize_op_names);
+graphkiln_status graphkiln_quantize_op_names_create(graphkiln_quantize_op_names_t* out);
+graphkiln_status graphkiln_quantize_op_names_add(graphkiln_quantize_op_names_t names, const char* name);
+graphkiln_status graphkiln_quantize_fp16_with_op_names(graphkiln_program_t program,
+                                                       const_graphkiln_quantize_op_names_t names);
+graphkiln_status graphkiln_quantize_bf16_with_op_names(graphkiln_program_t program,
+                                                       const_graphkiln_quantize_op_names_t names);
+graphkiln_status graphkiln_quantize_half(graphkiln_program_t program, graphkiln_shape_datatype_t half,
+                                         const_graphkiln_quantize_op_names_t names,
+                                         const const_graphkiln_program_parameters_t* samples, size_t count);
+
 GRAPHKILN_END
 
 #endif

@@ -117,7 +117,9 @@ graphkiln_status graphkiln_argument_create_empty(graphkiln_argument_t* out, cons
 graphkiln_status graphkiln_argument_generate(graphkiln_argument_t* out, const_graphkiln_shape_t shape,
                                              size_t seed) {
   return create(out, [&] {
-    return graphkiln_argument::of(generate_tensor(deref(shape).type, deref(shape).sizes(), seed));
+    auto argument = graphkiln_argument::of(generate_tensor(deref(shape).type, deref(shape).sizes(), seed));
+    argument.is_generated = true;
+    return argument;
   });
 }
 

@@ -126,31 +126,6 @@ graphkiln_status graphkiln_get_onnx_operator_name_at_index(char** out, size_t in
   return answer(out, [&] { return const_cast<char*>(item_at(onnx_operators(), index).c_str()); });
 }
 
-graphkiln_status graphkiln_quantize_with_samples(graphkiln_program_t program, graphkiln_shape_datatype_t half,
-                                                 const const_graphkiln_program_parameters_t* samples,
-                                                 size_t count) {
-  return guard([&] {
-    const DType type = to_dtype(half);
-    if (!is_half(type)) fail(ErrorKind::invalid_input, "expected half_type or bf16_type, but got {}", type);
-    const std::unique_lock lock(deref(program).mutex);
-    std::vector<std::vector<Tensor>> sets;
-    for (const auto* sample : to_span(samples, count)) {
-      std::vector<Tensor>& inputs = sets.emplace_back();
-      for (const auto* argument : order_inputs(*program, deref(sample)))
-        inputs.push_back(argument->on_host());
-    }
-    program->program.quantize(type, sets);
-  });
-}
-
-graphkiln_status graphkiln_quantize_fp16(graphkiln_program_t program) {
-  return graphkiln_quantize_with_samples(program, graphkiln_shape_half_type, nullptr, 0);
-}
-
-graphkiln_status graphkiln_quantize_bf16(graphkiln_program_t program) {
-  return graphkiln_quantize_with_samples(program, graphkiln_shape_bf16_type, nullptr, 0);
-}
-
 graphkiln_status graphkiln_target_create_for_architecture(graphkiln_target_t* out, const char* name,
                                                           const char* architecture) {
   const graphkiln_status status =

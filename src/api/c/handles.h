@@ -59,6 +59,7 @@ struct graphkiln_argument {
   std::shared_ptr<const gk::runtime::Claim> claim;  ///< Of a key/value cache with room to grow.
   int gpu = 0;                                      ///< Which one, if it is on a device.
   bool is_read_only = false;
+  bool is_generated = false;  ///< Then it is poor data to calibrate on.
 
   static graphkiln_argument of(const gk::Tensor& tensor);
   static graphkiln_argument of(const gk::runtime::DeviceTensor& tensor, const gk::runtime::Device& device);

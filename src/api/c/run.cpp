@@ -184,7 +184,9 @@ graphkiln_status graphkiln_program_generate_inputs(graphkiln_arguments_t* out,
                                                    const_graphkiln_program_t program, size_t seed) {
   return create(out, [&] {
     const std::shared_lock lock(deref(program).mutex);
-    return to_arguments(generate_inputs(program->program.module(), seed));
+    graphkiln_arguments inputs = to_arguments(generate_inputs(program->program.module(), seed));
+    for (graphkiln_argument& input : inputs.items) input.is_generated = true;
+    return inputs;
   });
 }
 

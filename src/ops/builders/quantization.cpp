@@ -104,4 +104,20 @@ Value integer_convolution(Builder& b, Value x, Value weights, const Window& wind
   });
 }
 
+Value pack_int4_rows(Builder& b, Value values) {
+  const auto rows = [&](std::int64_t first) {
+    return b.slice(values, 0, first, floor_div(values->dim(0), 2), 2);
+  };
+  return b.convert(b.add(rows(0), map_scalar(b, Fn::mul, rows(1), 16)), DType::u8);
+}
+
+Value int4_matmul(Builder& b, Value x, const Int4Weights& weights, DType result) {
+  Values operands{x, weights.codes, b.convert(weights.scales, x->dtype())};
+  if (weights.zeros != nullptr) operands.push_back(b.convert(weights.zeros, x->dtype()));
+  ir::Attributes attributes{
+      {"int4_group", 2 * weights.codes->dim(0).value() / weights.scales->dim(0).value()}};
+  if (result != x->dtype()) attributes.set({"type", result});
+  return b.make(Op::matmul, operands, attributes);
+}
+
 }  // namespace gk::ops

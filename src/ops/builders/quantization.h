@@ -33,4 +33,14 @@ Quantization fit_quantization(Builder& b, Value x);
 Value integer_matmul(Builder& b, Value x, Value y);
 Value integer_convolution(Builder& b, Value x, Value weights, const Window& window, std::int64_t groups);
 
+/// The operands of a product with 4-bit weights, as in ops/narrow.h but of any float type.
+struct Int4Weights {
+  Value codes = nullptr;
+  Value scales = nullptr;
+  Value zeros = nullptr;  ///< May be null.
+};
+/// [k, n] floats from 0 to 15, as codes.
+Value pack_int4_rows(Builder& b, Value values);
+Value int4_matmul(Builder& b, Value x, const Int4Weights& weights, DType result);
+
 }  // namespace gk::ops

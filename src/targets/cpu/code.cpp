@@ -53,7 +53,8 @@ std::unique_ptr<Step> plan_step(const Site& site, const Policy& policy) {
   if (policy.library != nullptr && wants_onednn(site.kernel, policy.settings, policy.options)) {
     consider([&] { return onednn::plan_step(site, *policy.library); });
   }
-  if (conv != nullptr && policy.options.fast_math) consider([&] { return plan_winograd(site, *conv); });
+  if (conv != nullptr && policy.options.fast_math && is_float(conv->x.type))
+    consider([&] { return plan_winograd(site, *conv); });
   consider([&] { return plan_exactly(site); });
   return fastest_of(std::move(candidates));
 }
@@ -205,7 +206,7 @@ bool wants_onednn(const kir::Kernel& kernel, const Settings& settings,
   const bool is_product =
       std::holds_alternative<kir::Matmul>(kernel.anchor) || std::holds_alternative<kir::Conv>(kernel.anchor);
   return is_product && (settings.prefer_onednn || options.exhaustive_tune ||
-                        (settings.instructions == InstructionSet::avx512 && onednn::is_preferred(kernel)));
+                        (settings.instructions == best_instruction_set() && onednn::is_preferred(kernel)));
 }
 
 std::unique_ptr<runtime::Code> make_code(const kir::Plan& plan, const Settings& settings,

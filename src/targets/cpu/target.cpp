@@ -4,6 +4,9 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "ir/rewrite.h"
+#include "ops/narrow.h"
+#include "passes/pooling.h"
 #include "targets/cpu/code.h"
 #include "targets/cpu/threads.h"
 
@@ -39,8 +42,10 @@ class Host final : public runtime::Device {
   InstructionSet instructions_;
 };
 
-/// Anchors compute in fp32.
+/// Anchors compute in fp32, or on 8-bit integers.
 bool has_anchor(const ir::Instruction& instruction) {
+  if (ops::is_8bit_product(instruction)) return is_integer(instruction.inputs[0]->dtype());
+  if (ops::is_int4_product(instruction)) return compute_type(instruction.dtype()) == DType::f32;
   const auto fits = [](DType type) { return compute_type(type) == DType::f32; };
   return fits(instruction.dtype()) && std::all_of(instruction.inputs.begin(), instruction.inputs.end(),
                                                   [&](ir::Value input) { return fits(input->dtype()); });
@@ -70,6 +75,17 @@ class Target final : public runtime::Target {
   explicit Target(const Settings& settings) : settings_(settings), host_(settings.instructions) {}
 
   std::string name() const override { return "cpu"; }
+
+  /// The vector loops compare floats alone.
+  void adapt(ir::Module& module) const override {
+    ir::rewrite(module, [&](ir::Value value) -> ir::Value {
+      const bool is_byte = value->dtype() == DType::u8 || value->dtype() == DType::i8;
+      const auto pool = is_byte ? passes::as_max_pool(value) : std::nullopt;
+      if (!pool) return nullptr;
+      ops::Builder builder(module, value->origin);
+      return builder.convert(pool->apply(builder, builder.convert(pool->input, DType::f32)), value->dtype());
+    });
+  }
 
   /// Weights are packed into panels straight from where they lie, so fusion need not rewrite them.
   kir::Capabilities capabilities() const override { return {.has_anchor = has_anchor}; }

@@ -1,5 +1,7 @@
-// Operators on codes packed into bytes. Packed weights are expanded once, when they are loaded.
+// Operators on codes packed into bytes. Weights that no kernel reads packed are expanded when they are
+// loaded.
 #include <array>
+#include <bit>
 
 #include "import/onnx/operators/families.h"
 #include "ops/builders/elementwise.h"
@@ -8,6 +10,7 @@
 #include "ops/builders/quantization.h"
 #include "ops/builders/shape.h"
 #include "ops/fold.h"
+#include "ops/narrow.h"
 
 namespace gk::onnx {
 namespace {
@@ -75,6 +78,27 @@ Value project(Node& node, Value weights) {
   return b.matmul(node.input(0), b.swap_axes(b.convert(weights, node.input(0)->dtype()), 0, 1));
 }
 
+/// The zero points of MatMulNBits as [rows, blocks], or null.
+Value block_zero_points(Node& node, std::int64_t bits, Expr rows, Expr blocks) {
+  Value given = node.optional_input(3);
+  if (given == nullptr) return nullptr;
+  Builder& b = node.builder();
+  return is_float(given->dtype()) ? b.reshape(given, {rows, blocks})
+                                  : code_rows(b, byte_input(node, 3), bits, rows, blocks);
+}
+
+/// Its codes are laid out as those of a product with 4-bit weights, but transposed.
+Value project_int4(Node& node, Expr rows, Expr depth, Expr blocks) {
+  Builder& b = node.builder();
+  const auto transposed = [&](Value x, Expr columns) {
+    return x == nullptr ? nullptr : b.swap_axes(b.reshape(x, {rows, columns}), 0, 1);
+  };
+  const ops::Int4Weights weights{transposed(byte_input(node, 1), floor_div(depth, 2)),
+                                 transposed(node.input(2), blocks),
+                                 transposed(block_zero_points(node, 4, rows, blocks), blocks)};
+  return ops::int4_matmul(b, node.input(0), weights, node.input(0)->dtype());
+}
+
 Value matmul_n_bits(Node& node) {
   Builder& b = node.builder();
   const std::int64_t bits = node.integer("bits", 4);
@@ -84,17 +108,21 @@ Value matmul_n_bits(Node& node) {
   const Expr rows = positive(node, "N");
   const Expr depth = positive(node, "K");
   const Expr blocks = ceil_div(depth, block);
+  const bool has_groups = block >= ops::min_int4_group &&
+                          std::has_single_bit(static_cast<std::uint64_t>(block)) && blocks * block == depth &&
+                          !node.has_input(4);
+  if (bits == 4 && has_groups && node.input(0)->rank() > 1 &&
+      compute_type(node.input(0)->dtype()) == DType::f32)
+    return ops::scale_and_shift(b, project_int4(node, rows, depth, blocks), nullptr, node.optional_input(5));
+
   Value codes = code_rows(b, byte_input(node, 1), bits, rows, depth);
   const auto spread = [&](Value by_block) {
     by_block = b.reshape(by_block, {rows, blocks});
     if (node.has_input(4)) return b.gather(by_block, b.slice(node.input(4, 1), 0, 0, depth), 1);
     return ops::spread_parameter(b, by_block, codes, 1, block);
   };
-  Value zero_point = b.integer(std::int64_t{1} << (bits - 1));
-  if (Value given = node.optional_input(3)) {
-    zero_point =
-        spread(is_float(given->dtype()) ? given : code_rows(b, byte_input(node, 3), bits, rows, blocks));
-  }
+  Value given = block_zero_points(node, bits, rows, blocks);
+  Value zero_point = given != nullptr ? spread(given) : b.integer(std::int64_t{1} << (bits - 1));
   Value y = project(node, ops::dequantize(b, codes, {spread(node.input(2)), zero_point}));
   return ops::scale_and_shift(b, y, nullptr, node.optional_input(5));
 }

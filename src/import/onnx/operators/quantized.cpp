@@ -1,4 +1,5 @@
-// Linearly quantized operators. Those named QLinear dequantize, compute in fp32 and quantize.
+// Linearly quantized operators. Those named QLinear dequantize, compute in fp32 and quantize; a pass then
+// finds the products that can stay narrow.
 #include "import/onnx/operators/families.h"
 #include "import/onnx/operators/window.h"
 #include "ops/builders/activation.h"

@@ -7,10 +7,11 @@
 namespace gk::cpu {
 namespace {
 
-/// The image as fp32 [n, space..., c], with as much padding as the windows reach.
-Operand padded_image(const Site& site, const kir::Conv& conv, const Array& w, bool reads_past_end) {
+/// The image as [n, space..., c], with as much padding as the windows reach.
+Operand padded_image(const Site& site, const kir::Conv& conv, const Array& w, DType type,
+                     bool reads_past_end) {
   const Array x = channels_last(Array(conv.x, site.sizes));
-  Relayout layout{x};
+  Relayout layout{x, type};
   for (std::size_t side = 0; side < conv.out.size(); ++side) {
     const std::size_t axis = side + 1;
     const Index before = site.sizes(conv.before[side]);
@@ -54,10 +55,12 @@ std::unique_ptr<Step> plan_conv(const Site& site, const kir::Conv& conv) {
   const bool depthwise = conv.groups > 1 && channels == 1 && w.dims[0] == conv.groups;
   const Index groups = depthwise ? 1 : conv.groups;
   const Index columns = w.dims[0] / groups;
-  const Relayout panels = as_panels(grouped_weights(w, groups), w.dims.size() - 1, matrices.panel_width,
-                                    depthwise ? DType::f32 : w.type);
+  const DType type = depthwise ? DType::f32 : packed_type(w.type, channels % 2 == 0);
+  const Relayout panels =
+      paired(as_panels(grouped_weights(w, groups), w.dims.size() - 1, matrices.panel_width, type));
 
-  Gemm gemm{.a = padded_image(site, conv, w, depthwise && columns % matrices.lanes != 0),
+  Gemm gemm{.a = padded_image(site, conv, w, type == DType::i16 ? type : DType::f32,
+                              depthwise && columns % matrices.lanes != 0),
             .b = Operand::weights(site, conv.w, panels),
             .method = depthwise ? Gemm::Method::depthwise : Gemm::Method::panels,
             .is_conv = true,

@@ -6,6 +6,7 @@
 #include "targets/cpu/anchors/epilogue.h"
 #include "targets/cpu/anchors/partition.h"
 #include "targets/cpu/loops/tile.h"
+#include "targets/cpu/simd/int4_ops.h"
 #include "targets/cpu/threads.h"
 
 namespace gk::cpu {
@@ -21,6 +22,8 @@ constexpr Index kFewestRows = 24;
 /// Up to this many rows, b is streamed past them as it is. For more, half precision is widened a block at a
 /// time.
 constexpr Index kFewRows = 9;
+/// Up to this many rows, each unpacks 4-bit weights for itself.
+constexpr Index kFewInt4Rows = 3;
 /// Multiplications that are worth handing to another thread.
 constexpr double kTaskWork = 60'000;
 
@@ -51,21 +54,36 @@ std::vector<DepthBlock> split_depth(const std::vector<Segment>& segments, Index 
   return blocks;
 }
 
+/// Counts in pairs of int16, which then take the place of floats.
+Gemm in_pairs(Gemm gemm) {
+  for (Gemm::Batch* strides : {&gemm.a_batch_strides, &gemm.b_batch_strides}) {
+    for (Index& stride : *strides) stride /= 2;
+  }
+  for (Index& stride : gemm.row_strides) stride /= 2;
+  for (Segment& segment : gemm.segments) segment = {segment.offset / 2, segment.length / 2};
+  gemm.panel_stride /= 2;
+  return gemm;
+}
+
 class GemmStep final : public Step {
  public:
   GemmStep(const Site& site, Gemm gemm)
-      : gemm_(std::move(gemm)),
+      : gemm_(gemm.b.type() == DType::i16 ? in_pairs(std::move(gemm)) : std::move(gemm)),
         matrices_(matrix_ops(site.instructions)),
+        int4_ops_(int4_ops(site.instructions)),
         rows_{element_count(gemm_.row_dims), matrices_.tile_rows},
         columns_{gemm_.columns, matrices_.panel_width},
-        b_size_(static_cast<Index>(size_of(gemm_.b.type()))) {
-    const bool streams = gemm_.method != Method::panels || rows_.extent <= kFewRows;
-    if (!streams && gemm_.b.type() != DType::f32) {
+        b_size_(static_cast<Index>(size_of(gemm_.b.type() == DType::i16 ? DType::f32 : gemm_.b.type()))) {
+    const bool streams =
+        gemm_.method != Method::panels || rows_.extent <= (gemm_.int4 ? kFewInt4Rows : kFewRows);
+    if (!streams && is_half(gemm_.b.type())) {
       widen_ = find_convert(vector_ops(site.instructions), gemm_.b.type(), DType::f32);
     }
     depth_blocks_ = split_depth(gemm_.segments, streams ? Index{1} << 40 : kBlockDepth);
+    if (gemm_.int4) operands_.push_back(&gemm_.int4->scales);
+    if (gemm_.int4 && gemm_.int4->zeros) operands_.push_back(&*gemm_.int4->zeros);
     partition();
-    if (gemm_.method != Method::dot && gemm_.columns % matrices_.lanes == 0) {
+    if (gemm_.method != Method::dot && !(gemm_.int4 && streams) && gemm_.columns % matrices_.lanes == 0) {
       fused_ = FusedEpilogue::match(site, matrices_.lanes);
     }
     if (!fused_) epilogue_.emplace(site, columns_.largest());
@@ -73,28 +91,44 @@ class GemmStep final : public Step {
 
   std::string describe() const override {
     static constexpr const char* kNames[] = {"gemm", "depthwise", "dot"};
-    return format("{} {}x{}x{}", kNames[static_cast<int>(gemm_.method)], rows_.largest(), columns_.largest(),
-                  depth_blocks_.front().depth);
+    const char* const bits = gemm_.int4 ? "int4 " : gemm_.b.type() == DType::i16 ? "int8 " : "";
+    return format("{}{} {}x{}x{}", bits, kNames[static_cast<int>(gemm_.method)], rows_.largest(),
+                  columns_.largest(), depth_blocks_.front().depth);
   }
 
-  std::size_t scratch_bytes() const override { return gemm_.a.scratch_bytes() + gemm_.b.scratch_bytes(); }
+  std::size_t scratch_bytes() const override {
+    std::size_t bytes = 0;
+    for (const Operand* operand : operands_) bytes += operand->scratch_bytes();
+    return bytes;
+  }
 
-  void prepare(Buffers buffers, WeightCache& weights) override { gemm_.b.prepare(buffers, weights); }
+  void prepare(Buffers buffers, WeightCache& weights) override {
+    for (Operand* operand : operands_) operand->prepare(buffers, weights);
+  }
 
   void run(Buffers buffers, std::byte* scratch) const override {
-    const auto* const a = reinterpret_cast<const float*>(gemm_.a.fetch(buffers, scratch));
-    const std::byte* const b = gemm_.b.fetch(buffers, scratch + gemm_.a.scratch_bytes());
+    std::array<const std::byte*, 4> data{};
+    for (std::size_t i = 0; i < operands_.size(); scratch += operands_[i++]->scratch_bytes())
+      data[i] = operands_[i]->fetch(buffers, scratch);
+    const auto floats = [&](std::size_t i) { return reinterpret_cast<const float*>(data[i]); };
+    const Sources sources{floats(0), data[1], floats(2), floats(3)};
     const Index blocks = block_count();
     parallel(tasks_, [&](Index task) {
       for (Index index = blocks * task / tasks_, end = blocks * (task + 1) / tasks_; index < end; ++index) {
-        const Block block = locate(index);
-        compute(buffers, block, a, b + block.b_offset,
-                index + 1 < blocks ? b + locate(index + 1).b_offset : nullptr);
+        compute(buffers, locate(index), sources,
+                index + 1 < blocks ? sources.b + locate(index + 1).b_offset : nullptr);
       }
     });
   }
 
  private:
+  struct Sources {
+    const float* a;
+    const std::byte* b;
+    const float* scales;
+    const float* zeros;
+  };
+
   struct Block {
     Position position;
     Index first_row;
@@ -179,23 +213,24 @@ class GemmStep final : public Step {
     }
   }
 
-  void compute(Buffers buffers, const Block& block, const float* a, const std::byte* b,
-               const std::byte* next_b) const {
+  void compute(Buffers buffers, const Block& block, const Sources& sources, const std::byte* next_b) const {
     thread_local Workspace results;
     Index offsets[kBlockRows + kFewestRows];
     find_row_offsets(block, offsets);
-    Product whole{
-        .rows = block.rows, .columns = block.columns, .a = a + block.a_offset, .row_offsets = offsets};
+    Product whole{.rows = block.rows,
+                  .columns = block.columns,
+                  .a = sources.a + block.a_offset,
+                  .row_offsets = offsets};
     if (fused_) {
       fused_->attach(buffers, block.position, whole);
     } else {
-      whole.c_stride = round_up(block.columns, matrices_.lanes);
+      whole.c_stride = round_up(block.columns, gemm_.int4 ? columns_.unit : matrices_.lanes);
       whole.c = results.get<float>(rows_.largest() * columns_.largest());
     }
     for (const DepthBlock& stretch : depth_blocks_) {
       Product part = whole;
       part.segments = stretch.segments;
-      const std::byte* const start = b + stretch.first * gemm_.b_stride * b_size_;
+      const std::byte* const start = sources.b + block.b_offset + stretch.first * gemm_.b_stride * b_size_;
       if (&stretch != &depth_blocks_.front()) {
         part.bias = nullptr;
         part.addend = part.c;
@@ -204,7 +239,11 @@ class GemmStep final : public Step {
       const bool last = &stretch == &depth_blocks_.back();
       part.relu = whole.relu && last;
       part.next_b = last ? next_b : start + stretch.depth * gemm_.b_stride * b_size_;
-      multiply(part, start, stretch.depth);
+      if (gemm_.int4) {
+        multiply_int4(part, block, sources, stretch);
+      } else {
+        multiply(part, start, stretch.depth);
+      }
     }
     if (epilogue_)
       epilogue_->run(buffers, block.position, {whole.c, whole.c_stride}, block.rows, block.columns);
@@ -231,8 +270,40 @@ class GemmStep final : public Step {
     matrices_.multiply(product);
   }
 
+  void multiply_int4(Product& product, const Block& block, const Sources& sources,
+                     const DepthBlock& stretch) const {
+    thread_local Workspace wide;
+    const Index width = columns_.unit;
+    const Index group = gemm_.int4->group;
+    const Index panels = divide_up(block.columns, width);
+    const bool by_rows = rows_.extent <= kFewInt4Rows;
+    float* const expanded = by_rows ? nullptr : wide.get<float>(panels * stretch.depth * width);
+    for (Index index = 0; index < panels; ++index) {
+      const Index offset = block.b_offset + index * gemm_.panel_stride;
+      const Index group_offset = offset * 2 / group;
+      const Int4Panel panel{reinterpret_cast<const std::uint8_t*>(sources.b) + offset,
+                            sources.scales + group_offset,
+                            sources.zeros != nullptr ? sources.zeros + group_offset : nullptr,
+                            group,
+                            stretch.first,
+                            stretch.depth};
+      if (!by_rows) int4_ops_.expand(panel, expanded + index * stretch.depth * width);
+      for (Index row = 0; by_rows && row < block.rows; ++row)
+        int4_ops_.multiply_row(panel, product.a + product.row_offsets[row],
+                               product.c + row * product.c_stride + index * width);
+    }
+    if (by_rows) return;
+    product.b = expanded;
+    product.b_stride = width;
+    product.panel_stride = stretch.depth * width;
+    product.next_b = nullptr;
+    matrices_.multiply(product);
+  }
+
   Gemm gemm_;
+  std::vector<Operand*> operands_{&gemm_.a, &gemm_.b};  ///< In the order of Sources.
   const MatrixOps& matrices_;
+  const Int4Ops& int4_ops_;
   Partition rows_;
   Partition columns_;
   Index b_size_;

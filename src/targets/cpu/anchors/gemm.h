@@ -12,7 +12,14 @@ struct Gemm {
   enum class Method : std::uint8_t { panels, depthwise, dot };  // As in MatrixOps.
   using Batch = std::array<Index, 2>;
 
-  Operand a;  ///< In fp32.
+  /// What goes with a b of 4-bit codes: fp32 panels, with a row for each group.
+  struct Int4 {
+    Index group = 0;
+    Operand scales;
+    std::optional<Operand> zeros;
+  };
+
+  Operand a;  ///< In fp32, or in int16 if b is. All offsets, strides and lengths count single elements.
   Operand b;
   Method method = Method::panels;
   /// For a convolution, the inner batch axis counts groups, whose columns lie side by side in the result.
@@ -28,6 +35,7 @@ struct Gemm {
   Index columns = 0;
   Index b_stride = 0;
   Index panel_stride = 0;
+  std::optional<Int4> int4;
 };
 
 std::unique_ptr<Step> plan_gemm(const Site& site, Gemm gemm);

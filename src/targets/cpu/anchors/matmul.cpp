@@ -20,6 +20,14 @@ Gemm::Batch batch_strides(const Operand& operand, const Array& array) {
   return {array.dims[0] == 1 ? 0 : strides[0], array.dims[1] == 1 ? 0 : strides[1]};
 }
 
+Gemm::Int4 int4_groups(const Site& site, const kir::Int4& int4, Index panel_width) {
+  const auto panels = [&](const kir::View& view) {
+    return Operand::weights(site, view,
+                            as_panels(distinct(Array(view, site.sizes)), 1, panel_width, DType::f32));
+  };
+  return {int4.group, panels(int4.scales), int4.zeros ? std::optional(panels(*int4.zeros)) : std::nullopt};
+}
+
 }  // namespace
 
 std::unique_ptr<Step> plan_matmul(const Site& site, const kir::Matmul& matmul) {
@@ -31,15 +39,18 @@ std::unique_ptr<Step> plan_matmul(const Site& site, const kir::Matmul& matmul) {
   const Index columns = b.dims[kColumnAxis];
 
   // Packing b in each run pays only if many rows use it, and a panel is wasted on a column or two.
-  const bool varies = !is_fixed(site.plan, matmul.b);
+  const bool varies = !is_fixed(site.plan, matmul.b) && is_float(b.type);
   const bool thin = varies && rows <= 2;
   const bool by_dots = (thin || (varies && columns <= 2)) && b.is_dense(kRowAxis) && depth >= matrices.lanes;
   const bool in_place = by_dots || (thin && b.is_dense(kColumnAxis) && columns % matrices.lanes == 0);
 
+  const DType b_type = matmul.int4 ? b.type : packed_type(b.type, depth % 2 == 0);
+  const DType a_type = b_type == DType::i16 ? b_type : DType::f32;
   Gemm gemm{
-      .a = a.type == DType::f32 && a.is_dense(kColumnAxis) ? Operand(a) : Operand(site.instructions, {a}),
+      .a = a.type == DType::f32 && a.is_dense(kColumnAxis) ? Operand(a)
+                                                           : Operand(site.instructions, {a, a_type}),
       .b = in_place ? Operand(b)
-                    : Operand::weights(site, matmul.b, as_panels(b, 1, matrices.panel_width, b.type)),
+                    : Operand::weights(site, matmul.b, paired(as_panels(b, 1, matrices.panel_width, b_type))),
       .method = by_dots ? Gemm::Method::dot : Gemm::Method::panels};
   gemm.batch = {site.sizes(site.kernel.axes[0].extent), site.sizes(site.kernel.axes[1].extent)};
   gemm.a_batch_strides = batch_strides(gemm.a, a);
@@ -49,7 +60,11 @@ std::unique_ptr<Step> plan_matmul(const Site& site, const kir::Matmul& matmul) {
   gemm.segments = {{0, depth}};
   gemm.columns = columns;
   gemm.b_stride = in_place ? b.strides[by_dots ? kColumnAxis : kRowAxis] : matrices.panel_width;
-  gemm.panel_stride = in_place ? matrices.panel_width : depth * matrices.panel_width;
+  gemm.panel_stride = in_place ? matrices.panel_width : b.dims[kRowAxis] * matrices.panel_width;
+  if (matmul.int4) {
+    gemm.int4 = int4_groups(site, *matmul.int4, matrices.panel_width);
+    gemm.b_stride /= 2;
+  }
   return plan_gemm(site, std::move(gemm));
 }
 

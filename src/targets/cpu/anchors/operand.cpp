@@ -125,6 +125,22 @@ Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type) {
       std::move(matrix), type, {{.minor = lane_axis, .limit = columns, .major = panel_axis, .scale = width}}};
 }
 
+DType packed_type(DType type, bool pairs) {
+  if (is_float(type)) return type;
+  return pairs ? DType::i16 : DType::f32;
+}
+
+Relayout paired(Relayout panels) {
+  if (panels.type != DType::i16) return panels;
+  Array& source = panels.source;
+  const std::size_t summed = source.dims.size() - 2;
+  source.dims.push_back(2);
+  source.strides.push_back(source.strides[summed]);
+  source.dims[summed] /= 2;
+  source.strides[summed] *= 2;
+  return panels;
+}
+
 bool is_fixed(const kir::Plan& plan, const kir::View& view) {
   for (std::size_t axis = 0; axis < view.dims.size(); ++axis) {
     if (view.strides[axis] == 0) continue;

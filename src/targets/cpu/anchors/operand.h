@@ -49,6 +49,13 @@ Array grouped_weights(Array w, Index groups);
 /// [lead..., columns] as [lead..., panel, rest..., width], where `rest` are the last `summed` leading axes.
 Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type);
 
+/// What an operand of this type is packed as: 8-bit integers go in pairs of int16 if `pairs`, and else in
+/// fp32.
+DType packed_type(DType type, bool pairs);
+
+/// For panels of int16, makes neighbours along the last summed axis neighbours in memory.
+Relayout paired(Relayout panels);
+
 /// Whether the view shows the same constant elements at all sizes.
 bool is_fixed(const kir::Plan& plan, const kir::View& view);
 

@@ -12,7 +12,8 @@ class PaddingStep final : public Step {
  public:
   PaddingStep(const Relayout& layout, InstructionSet instructions)
       : source_(layout.source),
-        widen_(find_convert(vector_ops(instructions), source_.type, DType::f32)),
+        widen_(vector_ops(instructions).convert(source_.type, layout.type)),
+        size_(static_cast<Index>(size_of(layout.type))),
         pixel_axis_(source_.dims.size() - 2) {
     source_.buffer = 0;
     for (const Index extent : source_.dims) filled_.push_back({0, extent});
@@ -32,7 +33,7 @@ class PaddingStep final : public Step {
     const Index together = divide_up(kTaskElements, length);
     parallel(divide_up(lines, together), [&](Index task) {
       for (Index line = task * together; line < std::min(lines, (task + 1) * together); ++line) {
-        copy_line(buffers, line, reinterpret_cast<float*>(buffers[1]) + line * length);
+        copy_line(buffers, line, buffers[1] + line * length * size_);
       }
     });
   }
@@ -43,7 +44,7 @@ class PaddingStep final : public Step {
     Index end;
   };
 
-  void copy_line(Buffers buffers, Index line, float* out) const {
+  void copy_line(Buffers buffers, Index line, std::byte* out) const {
     const Index channels = source_.dims.back();
     Interval pixels = filled_[pixel_axis_];
     Index offset = pixels.first * source_.strides[pixel_axis_];
@@ -52,14 +53,17 @@ class PaddingStep final : public Step {
       if (place < filled_[axis].first || place >= filled_[axis].end) pixels = {0, 0};
       offset += place * source_.strides[axis];
     }
-    std::fill_n(out, pixels.first * channels, 0.0F);
+    const Index pixel_bytes = channels * size_;
+    std::fill_n(out, pixels.first * pixel_bytes, std::byte{});
     Tile from{source_.at(buffers, offset), source_.strides[pixel_axis_]};
-    apply(widen_, {out + pixels.first * channels, channels}, {&from, 1}, pixels.end - pixels.first, channels);
-    std::fill(out + pixels.end * channels, out + source_.dims[pixel_axis_] * channels, 0.0F);
+    apply(widen_, {out + pixels.first * pixel_bytes, channels}, {&from, 1}, pixels.end - pixels.first,
+          channels);
+    std::fill(out + pixels.end * pixel_bytes, out + source_.dims[pixel_axis_] * pixel_bytes, std::byte{});
   }
 
   Array source_;
   TileFn widen_;
+  Index size_;  ///< Of an element of the copy.
   std::size_t pixel_axis_;
   std::vector<Interval> filled_;  ///< By axis: where there is data.
 };
@@ -71,7 +75,8 @@ std::unique_ptr<Step> plan_padding(const Relayout& layout, InstructionSet instru
   const auto pads_space = [&](const Relayout::Guard& guard) {
     return guard.scale == 0 && guard.minor < last;
   };
-  const bool fits = layout.type == DType::f32 && layout.source.is_dense(last) && !layout.guards.empty() &&
+  const bool fits = vector_ops(instructions).convert(layout.source.type, layout.type) != nullptr &&
+                    layout.source.is_dense(last) && !layout.guards.empty() &&
                     std::all_of(layout.guards.begin(), layout.guards.end(), pads_space);
   return fits ? std::make_unique<PaddingStep>(layout, instructions) : nullptr;
 }

@@ -20,6 +20,12 @@ Library bind(const SharedLibrary& file) {
   GK_BIND(memory_destroy);
   GK_BIND(primitive_attr_create);
   GK_BIND(primitive_attr_set_scratchpad_mode);
+  GK_BIND(primitive_attr_set_scales_mask);
+  GK_BIND(primitive_attr_set_post_ops);
+  GK_BIND(post_ops_create);
+  GK_BIND(post_ops_append_eltwise);
+  GK_BIND(post_ops_append_binary);
+  GK_BIND(post_ops_destroy);
   GK_BIND(primitive_attr_destroy);
   GK_BIND(matmul_primitive_desc_create);
   GK_BIND(convolution_forward_primitive_desc_create);

@@ -17,25 +17,44 @@ using Numbers = const std::int64_t*;
 inline constexpr Status kSuccess = 0;
 inline constexpr int kBfloat16 = 2;
 inline constexpr int kFloat = 3;
+inline constexpr int kInt8 = 5;
+inline constexpr int kUint8 = 6;
 inline constexpr int kAnyLayout = 1;
 inline constexpr int kInference = 96;
 inline constexpr int kDirectConvolution = 1;
 inline constexpr int kUserScratchpad = 1;
 inline constexpr unsigned kInOrder = 1;
 
+enum class Algorithm : std::int32_t {
+  linear = 0x26,
+  clip = 0x2e,
+  round = 0x32,
+  add = 0x1fff0,
+  multiply = 0x1fff1
+};
+
 enum class Query : std::int32_t {
   implementation = 8,
   strides = 14,
   weights = 131,
   scratchpad = 136,
+  argument = 255,
   block_count = 263,
   block_sizes = 264,
   block_axes = 265,
 };
 
 struct Argument {
-  enum Role : std::int32_t { kSource = 1, kDestination = 17, kWeights = 33, kScratchpad = 80 };
-  Role role;
+  enum Role : std::int32_t {
+    kSource = 1,
+    kSecondSource = 2,
+    kDestination = 17,
+    kWeights = 33,
+    kBias = 41,
+    kScratchpad = 80,
+    kScalesOf = 4096
+  };
+  std::int32_t role;
   Handle memory;
 };
 
@@ -50,6 +69,12 @@ struct Library {
   Status (*memory_destroy)(Handle memory);
   Status (*primitive_attr_create)(Handle* attributes);
   Status (*primitive_attr_set_scratchpad_mode)(Handle attributes, int mode);
+  Status (*primitive_attr_set_scales_mask)(Handle attributes, int role, int mask);
+  Status (*primitive_attr_set_post_ops)(Handle attributes, Handle steps);
+  Status (*post_ops_create)(Handle* steps);
+  Status (*post_ops_append_eltwise)(Handle steps, Algorithm algorithm, float alpha, float beta);
+  Status (*post_ops_append_binary)(Handle steps, Algorithm algorithm, Handle operand);
+  Status (*post_ops_destroy)(Handle steps);
   Status (*primitive_attr_destroy)(Handle attributes);
   Status (*matmul_primitive_desc_create)(Handle* plan, Handle engine, Handle a, Handle b, Handle bias,
                                          Handle out, Handle attributes);

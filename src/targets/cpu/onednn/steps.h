@@ -5,11 +5,12 @@
 
 namespace gk::cpu::onednn {
 
-/// Whether oneDNN is known to be faster than our own kernels: it is where it can use bf16 instructions.
+/// Whether oneDNN is known to be faster than our own kernels: it is where it can use bf16 or int8
+/// instructions.
 bool is_preferred(const kir::Kernel& kernel);
 
-/// A step for an fp32 or bf16 matmul or conv with constant weights, or null for anything that oneDNN does not
-/// run.
+/// A step for an fp32, bf16 or int8 matmul or conv with constant weights, or null for anything that oneDNN
+/// does not run.
 std::unique_ptr<Step> plan_step(const Site& site, const Library& library);
 
 }  // namespace gk::cpu::onednn

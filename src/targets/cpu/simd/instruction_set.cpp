@@ -1,5 +1,9 @@
 #include "targets/cpu/simd/simd.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace gk::cpu {
 
 InstructionSet best_instruction_set() {
@@ -18,6 +22,20 @@ InstructionSet best_instruction_set() {
 bool multiplies_bf16() {
 #if defined(__x86_64__)
   return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
+bool multiplies_bytes() {
+#if defined(__x86_64__)
+  static const bool has_vnni = [] {
+    unsigned features = 0;
+    unsigned other = 0;
+    __get_cpuid_count(7, 1, &features, &other, &other, &other);
+    return __builtin_cpu_supports("avx512vnni") || (features & bit_AVXVNNI) != 0;
+  }();
+  return has_vnni;
 #else
   return false;
 #endif

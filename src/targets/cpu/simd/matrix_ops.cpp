@@ -16,8 +16,6 @@ namespace {
 // The sums of a register tile fill three quarters of the vector registers.
 constexpr int kTileRows = 6;
 constexpr int kHalfTileRows = 3;
-constexpr int kTileVectors = kLanes == 8 || kLanes == 1 ? 2 : 4;
-constexpr Index kPanelWidth = kTileVectors * kLanes;
 constexpr Index kCacheLine = 64;
 /// Steps along the summed axis between prefetches.
 constexpr int kPrefetchInterval = kLanes > 8 ? 1 : 2;
@@ -28,6 +26,27 @@ HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+/// Two int16 that are neighbours along the summed axis. They and their int32 sums travel in fp32 vectors.
+struct Pair {
+  float bits;
+};
+
+using HWY_NAMESPACE::load;
+HWY_INLINE Vector load(const Pair* address) { return load(&address->bits); }
+
+HWY_INLINE void accumulate_pairs(Vector& sum, Vector a, Vector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  Vector products;
+  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+               : "+v"(sum.raw), "=&v"(products.raw)
+               : "v"(a.raw), "v"(b.raw));
+#else
+  const auto high = [](Vector x) { return hn::ShiftRight<16>(hn::BitCast(kInts, x)); };
+  const auto low = [](Vector x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(hn::BitCast(kInts, x))); };
+  sum = hn::BitCast(kFloats, hn::BitCast(kInts, sum) + low(a) * low(b) + high(a) * high(b));
 #endif
 }
 
@@ -68,7 +87,21 @@ class RegisterTile {
     GK_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load(b + v * kLanes);
     GK_UNROLL for (int row = 0; row < Rows; ++row) {
       const Vector left = splat(rows_[row][k]);
-      GK_UNROLL for (int v = 0; v < Vectors; ++v) accumulate(sums_[row][v], left, right[v]);
+      GK_UNROLL for (int v = 0; v < Vectors; ++v) {
+        if constexpr (std::is_same_v<T, Pair>) {
+          accumulate_pairs(sums_[row][v], left, right[v]);
+        } else {
+          accumulate(sums_[row][v], left, right[v]);
+        }
+      }
+    }
+  }
+
+  HWY_INLINE void convert_integer_sums() {
+    GK_UNROLL for (int row = 0; row < Rows; ++row) {
+      GK_UNROLL for (int v = 0; v < Vectors; ++v) {
+        sums_[row][v] = hn::ConvertTo(kFloats, hn::BitCast(kInts, sums_[row][v]));
+      }
     }
   }
 
@@ -139,6 +172,7 @@ struct Dense {
       }
       for (; k < end; ++k, b += stride) tile.add_outer_product(k, b);
     }
+    if constexpr (std::is_same_v<T, Pair>) tile.convert_integer_sums();
     tile.finish();
   }
 };
@@ -199,6 +233,7 @@ void for_each_tile(const Product& product) {
 }
 
 void multiply(const Product& product) {
+  if (product.b_type == DType::i16) return for_each_tile<Dense<Pair>, Pair, kTileRows>(product);
   if (product.b_type == DType::f16)
     return for_each_tile<Dense<hwy::float16_t>, hwy::float16_t, kHalfTileRows>(product);
   if (product.b_type == DType::bf16)

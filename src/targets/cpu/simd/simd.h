@@ -64,7 +64,8 @@ struct Product {
   Index a_stride = 0;
   std::span<const Segment> segments;  ///< Together they are the summed axis.
 
-  /// Panels of MatrixOps::panel_width columns. Half precision is slow beyond a few rows.
+  /// Panels of MatrixOps::panel_width columns. Half precision is slow beyond a few rows. With a type of
+  /// i16, each element of a and b is two of those, which are neighbours along the summed axis.
   const void* b = nullptr;
   DType b_type = DType::f32;
   Index b_stride = 0;
@@ -106,6 +107,8 @@ enum class InstructionSet : std::uint8_t { baseline, avx2, avx512 };
 InstructionSet best_instruction_set();
 /// Whether the processor has dot products of bf16 with fp32 sums.
 bool multiplies_bf16();
+/// Whether it has dot products of bytes that cannot saturate.
+bool multiplies_bytes();
 std::string_view to_string(InstructionSet set);
 
 const VectorOps& vector_ops(InstructionSet set);

@@ -24,6 +24,9 @@ inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::RebindToSigned<hn::ScalableTag<float>> kInts;
 inline constexpr hn::RebindToUnsigned<hn::ScalableTag<float>> kBits;
 inline constexpr Index kLanes = hn::MaxLanes(kFloats);
+/// The columns of packed weights lie in panels of this many vectors.
+inline constexpr int kTileVectors = kLanes == 8 || kLanes == 1 ? 2 : 4;
+inline constexpr Index kPanelWidth = kTileVectors * kLanes;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 using Vector = hn::Vec<hn::ScalableTag<float>>;
 

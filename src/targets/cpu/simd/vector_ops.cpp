@@ -214,7 +214,24 @@ TileFn find_fold(Fn fn) {
   return nullptr;
 }
 
+template <class Byte>
+void widen_bytes(const Tile& out, const Tile* in, Index rows, Index lanes) {
+  const hn::ScalableTag<std::int16_t> words;
+  const auto width = static_cast<Index>(hn::Lanes(words));
+  for (Index row = 0; row < rows; ++row) {
+    const Byte* const from = in->row<Byte>(row);
+    auto* const to = out.row<std::int16_t>(row);
+    Index lane = 0;
+    for (; in->lane_stride == 1 && lane + width <= lanes; lane += width)
+      hn::StoreU(hn::PromoteTo(words, hn::LoadU(hn::Rebind<Byte, decltype(words)>(), from + lane)), words,
+                 to + lane);
+    for (; lane < lanes; ++lane) to[lane] = std::int16_t{from[lane * in->lane_stride]};
+  }
+}
+
 TileFn find_convert(DType from, DType to) {
+  if (to == DType::i16 && from == DType::u8) return widen_bytes<std::uint8_t>;
+  if (to == DType::i16 && from == DType::i8) return widen_bytes<std::int8_t>;
   const auto between = [&]<class T>(T /*other*/) {
     return to == DType::f32 ? kConvert<T, float> : kConvert<float, T>;
   };

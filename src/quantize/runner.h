@@ -1,0 +1,29 @@
+// Runs the modules that quantizing makes for its own measurements.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "quantize/quantize.h"
+#include "runtime/executable.h"
+
+namespace gk::quantize {
+
+class Runner {
+ public:
+  /// With no target, the module is interpreted.
+  Runner(ir::Module module, const std::shared_ptr<runtime::Target>& target);
+
+  std::vector<Tensor> run(const Inputs& inputs);
+
+ private:
+  ir::Module interpreted_;
+  std::unique_ptr<runtime::Executable> executable_;
+};
+
+/// The largest relative RMS error of any float output. Nothing if there is none that can be compared, as when
+/// data decides their sizes.
+std::optional<double> output_error(const std::vector<Tensor>& got, const std::vector<Tensor>& want);
+
+}  // namespace gk::quantize
