@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp listing/*.cpp listing/operators/*.cpp)
 add_library(gk_api STATIC ${sources})
 target_link_libraries(gk_api PUBLIC gk_import gk_quantize gk_saved gk_cpu gk_cuda)
 

@@ -14,12 +14,6 @@ using Namer = std::function<std::string(const Instruction&)>;
 /// Longer literals are printed as "{ ... }".
 constexpr std::int64_t kPrintedElements = 10;
 
-/// Text from a model with its control characters escaped, but without quotes around it.
-std::string escaped(std::string_view text) {
-  const std::string quoted = quote(text);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 struct AttributePrinter {
   std::string operator()(double value) const { return real_text(value); }
   std::string operator()(const std::string& text) const { return quote(text); }
@@ -28,18 +22,6 @@ struct AttributePrinter {
   std::string operator()(Expr value) const { return escaped(to_string(value)); }
   std::string operator()(const auto& value) const { return gk::format("{}", value); }
 };
-
-std::string literal_text(const Tensor& literal) {
-  if (literal.size() > kPrintedElements) return "{ ... }";
-  if (!is_float(literal.type())) return "{" + join(literal.to_ints()) + "}";
-  std::vector<std::string> elements;
-  for (const double element : literal.to_doubles()) elements.push_back(real_text(element));
-  return "{" + join(elements) + "}";
-}
-
-std::string type_text(const Type& type) {
-  return escaped(gk::format("{}, {}", type, dense_strides(type.dims)));
-}
 
 std::string result_text(const Instruction& instruction) {
   if (!instruction.is(Op::branch) && !instruction.is(Op::loop)) return type_text(instruction.type);
@@ -96,6 +78,23 @@ void print_module(const Module& module, const std::string& name, const std::stri
 }
 
 }  // namespace
+
+std::string escaped(std::string_view text) {
+  const std::string quoted = quote(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+std::string literal_text(const Tensor& literal) {
+  if (literal.size() > kPrintedElements) return "{ ... }";
+  if (!is_float(literal.type())) return "{" + join(literal.to_ints()) + "}";
+  std::vector<std::string> elements;
+  for (const double element : literal.to_doubles()) elements.push_back(real_text(element));
+  return "{" + join(elements) + "}";
+}
+
+std::string type_text(const Type& type) {
+  return escaped(gk::format("{}, {}", type, dense_strides(type.dims)));
+}
 
 std::string real_text(double value) {
   constexpr int kDigits = 6;

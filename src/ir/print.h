@@ -8,6 +8,12 @@
 
 namespace gk::ir {
 
+/// Text from a model with its control characters escaped, but without quotes around it.
+std::string escaped(std::string_view text);
+/// As "{1, 2}", or "{ ... }" if it is long.
+std::string literal_text(const Tensor& literal);
+/// As "float_type, {2, 3}, {3, 1}".
+std::string type_text(const Type& type);
 /// To six digits.
 std::string real_text(double value);
 

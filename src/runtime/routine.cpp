@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "ref/control_flow.h"
 #include "ref/interpreter.h"
+#include "runtime/custom.h"
 
 namespace gk::runtime {
 
@@ -77,6 +78,10 @@ class Routine::Run {
       return;
     }
     if (step->is(Op::get)) return;
+    if (!device_.is_host() && wants_device(*step)) {
+      run_on_device(step);
+      return;
+    }
     std::vector<Tensor> inputs;
     for (Value input : step->inputs) inputs.push_back(slot(input).on_host(device_));
     const auto start = std::chrono::steady_clock::now();
@@ -84,6 +89,17 @@ class Routine::Run {
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     if (mode_.times != nullptr)
       mode_.times->push_back({std::string(to_string(step->op)), "host", {step->origin}, time.count()});
+  }
+
+  void run_on_device(Value step) {
+    std::vector<DeviceTensor> inputs;
+    for (Value input : step->inputs) inputs.push_back(slot(input).on_device(device_));
+    const auto start = std::chrono::steady_clock::now();
+    slots_[step] = Slot(run_custom(*step, std::move(inputs), sizes_, device_, routine_.buffers_[step]));
+    if (mode_.times == nullptr) return;
+    device_.synchronize();
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    mode_.times->push_back({std::string(to_string(step->op)), "custom", {step->origin}, time.count()});
   }
 
   /// The host reads only conditions, counters and scanned values. The rest pass through it as Tensors that
@@ -136,8 +152,12 @@ Routine::Routine(const ir::Module& module, const Target& target, bool is_body,
     segments_.push_back(stage.outputs.empty() ? nullptr
                                               : std::make_unique<Segment>(std::move(stage.graph), target));
     for (Value step : stage.host_steps) {
-      if (!step->is(Op::get))
+      if (!step->is(Op::get) && !is_custom(step->op))
         notes.push_back(format("{} at node {} runs on the host", step->op, quote(step->origin)));
+      if (step->is(Op::custom) && !wants_device(*step)) {
+        notes.push_back(format("the custom operator {} at node {} runs on the host",
+                               quote(step->attributes.text("name")), quote(step->origin)));
+      }
       for (const auto& body : step->modules)
         bodies_[step].push_back(std::make_unique<Routine>(*body, target, true, notes));
     }

@@ -32,7 +32,8 @@ class Routine {
   std::vector<Stage> stages_;
   std::vector<std::unique_ptr<Segment>> segments_;  ///< By stage; null where it has no kernels.
   std::unordered_map<ir::Value, std::vector<std::unique_ptr<Routine>>> bodies_;
-  std::unordered_map<ir::Value, Slot> constants_;  ///< Those that host steps read, uploaded at most once.
+  std::unordered_map<ir::Value, Slot> constants_;    ///< Those that host steps read, uploaded at most once.
+  std::unordered_map<ir::Value, Recycler> buffers_;  ///< For custom operators on the device.
 };
 
 }  // namespace gk::runtime

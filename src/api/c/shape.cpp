@@ -1,26 +1,14 @@
 // Shapes and their dynamic dimensions.
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "api/c/handles.h"
+#include "api/element_types.h"
 
 using namespace gk;
 using namespace gk::api;
 
 namespace {
-
-/// In the order of graphkiln_shape_datatype_t.
-constexpr std::array kTypes = {
-    DType::boolean,    DType::f16,      DType::f32,    DType::f64,  DType::u8,         DType::i8,
-    DType::u16,        DType::i16,      DType::i32,    DType::i64,  DType::u32,        DType::u64,
-    DType::f8e4m3fnuz, DType::f8e4m3fn, DType::f8e5m2, DType::bf16, DType::f8e5m2fnuz, DType::f8e8m0,
-    DType::f4e2m1,     DType::i4,       DType::u4,     DType::i2,   DType::u2};
-
-graphkiln_shape_datatype_t to_c_type(DType type) {
-  const auto position = std::find(kTypes.begin(), kTypes.end(), type) - kTypes.begin();
-  return static_cast<graphkiln_shape_datatype_t>(graphkiln_shape_bool_type + position);
-}
 
 graphkiln_dynamic_dimension make_dimension(std::size_t min, std::size_t max,
                                            std::vector<std::size_t> optimals) {
@@ -32,12 +20,7 @@ graphkiln_dynamic_dimension make_dimension(std::size_t min, std::size_t max,
 
 }  // namespace
 
-DType gk::api::to_dtype(graphkiln_shape_datatype_t type) {
-  const auto position = static_cast<std::size_t>(type - graphkiln_shape_bool_type);
-  if (position >= kTypes.size())
-    fail(ErrorKind::invalid_input, "{} is no element type", static_cast<int>(type));
-  return kTypes[position];
-}
+DType gk::api::to_dtype(graphkiln_shape_datatype_t type) { return type_numbered(type); }
 
 std::int64_t gk::api::to_size(std::size_t size) {
   if (size > std::numeric_limits<std::int64_t>::max()) {
@@ -178,7 +161,7 @@ graphkiln_status graphkiln_shape_create_dynamic(graphkiln_shape_t* out, graphkil
 }
 
 graphkiln_status graphkiln_shape_type(graphkiln_shape_datatype_t* out, const_graphkiln_shape_t shape) {
-  return answer(out, [&] { return to_c_type(deref(shape).type); });
+  return answer(out, [&] { return static_cast<graphkiln_shape_datatype_t>(number_of(deref(shape).type)); });
 }
 
 graphkiln_status graphkiln_shape_lengths(const size_t** out, size_t* rank, const_graphkiln_shape_t shape) {

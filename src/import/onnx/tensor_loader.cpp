@@ -88,15 +88,22 @@ std::size_t parse_size(std::string_view text, std::string_view what) {
   return value;
 }
 
-}  // namespace
-
-DType to_dtype(std::int64_t data_type) {
+/// In the order of TensorProto.DataType, from 1.
+constexpr auto types = [] {
   using enum DType;
-  // In the order of TensorProto.DataType, from 1.
-  static constexpr std::array<std::optional<DType>, 26> types{
+  return std::array<std::optional<DType>, 26>{
       f32, u8,  i8,     u16,          i16,          i32,  i64,      std::nullopt, boolean, f16,
       f64, u32, u64,    std::nullopt, std::nullopt, bf16, f8e4m3fn, f8e4m3fnuz,   f8e5m2,  f8e5m2fnuz,
       u4,  i4,  f4e2m1, f8e8m0,       u2,           i2};
+}();
+
+}  // namespace
+
+std::int32_t to_data_type(DType type) {
+  return 1 + static_cast<std::int32_t>(std::find(types.begin(), types.end(), type) - types.begin());
+}
+
+DType to_dtype(std::int64_t data_type) {
   if (data_type <= 0) invalid("the element type is undefined");
   if (data_type <= std::ssize(types)) {
     if (const std::optional<DType> type = types.at(data_type - 1)) return *type;

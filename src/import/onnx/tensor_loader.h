@@ -27,6 +27,9 @@ class TensorLoader {
   SideFiles side_files_;
 };
 
+/// The number in TensorProto.DataType.
+std::int32_t to_data_type(DType type);
+
 /// Throws unless a tensor with these sizes is within the limits on rank and size.
 void check_limits(const Ints& sizes);
 void check_limits(const Dims& dims);  ///< A symbolic size counts as 1.

@@ -91,6 +91,12 @@ Unique unique(Builder& b, Value x, std::int64_t axis, bool sorted) {
   return result;
 }
 
+Value corners_of_centered_boxes(Builder& b, Value boxes) {
+  Value centers = b.slice(boxes, 2, 0, 2);
+  Value halves = scaled(b, b.slice(boxes, 2, 2, 2), 0.5);
+  return b.concat({b.sub(centers, halves), b.add(centers, halves)}, 2);
+}
+
 Value non_max_suppression(Builder& b, Value corners, Value scores, Value limit, Value overlap_threshold,
                           Value score_threshold) {
   return b.make(Op::nms, {corners, scores, limit, overlap_threshold, score_threshold},

@@ -22,6 +22,9 @@ struct Unique {
 /// The distinct slices along an axis, in ascending order or else in the order in which they first occur.
 Unique unique(Builder& b, Value x, std::int64_t axis, bool sorted);
 
+/// From [batch, boxes, 4] of two centres and then two sizes.
+Value corners_of_centered_boxes(Builder& b, Value boxes);
+
 /// [kept, 3] int64 rows of batch, class and box. `corners` is [batch, boxes, 4] and `scores` is
 /// [batch, classes, boxes]; the rest are scalars.
 Value non_max_suppression(Builder& b, Value corners, Value scores, Value limit, Value overlap_threshold,

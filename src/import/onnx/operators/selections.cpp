@@ -29,11 +29,7 @@ void unique(Node& node) {
 Value non_max_suppression(Node& node) {
   Builder& b = node.builder();
   Value boxes = node.input(0, 3);
-  if (node.flag("center_point_box")) {
-    Value centers = b.slice(boxes, 2, 0, 2);
-    Value halves = ops::scaled(b, b.slice(boxes, 2, 2, 2), 0.5);
-    boxes = b.concat({b.sub(centers, halves), b.add(centers, halves)}, 2);
-  }
+  if (node.flag("center_point_box")) boxes = ops::corners_of_centered_boxes(b, boxes);
   const auto scalar_or = [&](std::size_t index, Value fallback) {
     return node.has_input(index) ? node.scalar_input(index) : fallback;
   };
