@@ -16,8 +16,11 @@ from prepare import prepare_blank
 import graphkiln
 
 
-def token_times(program: graphkiln.program, prompt_length: int, count: int) -> list[float]:
-    """In milliseconds: the prompt's, then each later token's."""
+def token_times(program: graphkiln.program, prompt_length: int, count: int, waits: bool) -> list[float]:
+    """In milliseconds: the prompt's, then each later token's.
+
+    Unless it `waits`, it repeats one token and only queues the runs, so the device never waits for the host.
+    """
     shapes = {
         name: s for name, s in program.get_parameter_shapes().items() if name.startswith("past_key_values.")
     }
@@ -33,8 +36,14 @@ def token_times(program: graphkiln.program, prompt_length: int, count: int) -> l
         inputs["input_ids"] = ids
         inputs["attention_mask"] = np.ones((1, length), np.int64)
         inputs["position_ids"] = np.arange(length - ids.shape[1], length)[None]
-        logits, *past = program.run(inputs)
-        ids = np.asarray(logits)[:, -1:].astype(np.float32).argmax(-1)
+        if waits:
+            logits, *past = program.run(inputs)
+            ids = np.asarray(logits)[:, -1:].astype(np.float32).argmax(-1)
+        else:
+            logits, *past = program.run_async(inputs)
+            ids = ids[:, -1:]
+            if length in (prompt_length, prompt_length + count):
+                program.finish()
         times.append((time.perf_counter() - start) * 1e3)
     return times
 
@@ -59,11 +68,13 @@ def main() -> None:
         )
         graphkiln.quantize_fp16(program)
         program.compile(graphkiln.get_target(arguments.target), offload_copy=False)
-    first, *rest = token_times(program, arguments.prompt, arguments.tokens)
+    first, *rest = token_times(program, arguments.prompt, arguments.tokens, waits=True)
     print(f"Prompt of {arguments.prompt} tokens, first run: {first:.2f} ms")
     median, mean = statistics.median(rest), statistics.mean(rest)
     print(f"Each of {len(rest)} tokens: median {median:.3f} ms, mean {mean:.3f} ms")
     print(f"The first token: {rest[0]:.3f} ms; the slowest of the others: {max(rest[1:], default=0):.3f} ms")
+    _, *queued = token_times(program, arguments.prompt, arguments.tokens, waits=False)
+    print(f"Queued with run_async, choosing no token: mean {statistics.mean(queued):.3f} ms")
 
 
 if __name__ == "__main__":

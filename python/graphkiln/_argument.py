@@ -35,18 +35,24 @@ class argument:
         if is_foreign and (handle := _dlpack.borrow(data, stream)):
             self._handle = handle
             return
-        array, self._shape = _numpy.to_dense(data)
+        array, native_shape = _numpy.to_dense(data)
         self._borrowed = array
-        native_shape = shape_to_native(self._shape)
-        self._handle = Handle(
-            "argument", "argument_create_on_host", native_shape, c_void_p(array.ctypes.data)
-        )
+        self._handle = Handle("argument", "argument_create_on_host", native_shape, _numpy.address_of(array))
 
     @classmethod
     def _holding(cls, handle: Handle) -> argument:
         self = cls.__new__(cls)
         self._handle = handle
         return self
+
+    @classmethod
+    def _adopt(cls, addresses: Iterable[int | None]) -> list[argument]:
+        new, results = object.__new__, []
+        for handle in Handle.adopt("argument", addresses):
+            result = new(cls)
+            result._handle = handle
+            results.append(result)
+        return results
 
     @classmethod
     def _made_by(cls, function: str, *arguments: object) -> argument:

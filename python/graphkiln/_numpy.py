@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from ctypes import byref, c_char, c_size_t, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidInputError
+from ._native import Handle
 from ._shape import NUMPY_NAMES, SHAPES_KEPT, TYPES_BY_NAME, shape
 
 Array = NDArray[Any]
@@ -28,11 +30,18 @@ def dtype_of(s: shape) -> np.dtype[Any]:
     return _dtype_named(NUMPY_NAMES[s.type()])
 
 
-@functools.lru_cache(SHAPES_KEPT)
-def _shape_of(dtype: np.dtype[Any], lens: tuple[int, ...]) -> shape:
+@functools.lru_cache(64)
+def _type_of(dtype: np.dtype[Any]) -> int:
     if dtype.name not in TYPES_BY_NAME:
         raise InvalidInputError(f"expected an array of numbers, but got one of {dtype}")
-    return shape(dtype.name, lens)
+    return int(TYPES_BY_NAME[dtype.name])
+
+
+@functools.lru_cache(SHAPES_KEPT)
+def _native_shape(dtype: np.dtype[Any], lens: tuple[int, ...]) -> Handle:
+    return Handle(
+        "shape", "shape_create", _type_of(dtype), (c_size_t * len(lens))(*lens), c_size_t(len(lens))
+    )
 
 
 def is_array(data: object) -> bool:
@@ -44,16 +53,23 @@ def is_shared(array: Array, data: object) -> bool:
     return array.size == 0 or np.may_share_memory(array, np.asarray(data))
 
 
-def to_dense(data: object) -> tuple[Array, shape]:
-    """A dense, aligned array in the machine's byte order. It is `data` itself if that is one."""
+def to_dense(data: object) -> tuple[Array, Handle]:
+    """A dense, aligned array in the machine's byte order, and its shape. It is `data` itself if that is one."""
     try:
         array = np.asarray(data)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidInputError(f"expected an array, but got a {type(data).__name__}: {error}") from error
-    s = _shape_of(array.dtype, array.shape)
-    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
-        array = np.array(array, dtype_of(s), order="C")
-    return array, s
+    native_shape, flags = _native_shape(array.dtype, array.shape), array.flags
+    if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
+        array = np.array(array, _dtype_named(array.dtype.name), order="C")
+    return array, native_shape
+
+
+def address_of(array: Array) -> object:
+    """For a `void*` parameter. `array.ctypes` serves any array, but takes several times as long."""
+    if array.size and array.flags.writeable and array.dtype.isbuiltin == 1:
+        return byref(c_char.from_buffer(array))
+    return c_void_p(array.ctypes.data)
 
 
 def from_values(s: shape, values: object) -> Array:

@@ -48,7 +48,7 @@ def run(
         _native.call(
             "program_run_arrays_async", *operands, None if stream is None else byref(c_void_p(stream))
         )
-    results = [argument._holding(handle) for handle in Handle.adopt("argument", addresses[:])]
+    results = argument._adopt(addresses[:])
     for position, _, output in buffers:
         results[output]._borrowed = given[position]._borrowed
     return results
