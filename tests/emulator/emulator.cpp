@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 #include "emulator/block.h"
@@ -22,6 +23,14 @@ extern "C" __attribute__((visibility("default"))) const char* __asan_default_opt
 
 namespace gk::emulator {
 namespace {
+
+std::optional<int> allocations_left;
+
+bool has_room() {
+  if (allocations_left == 0) return false;
+  if (allocations_left) --*allocations_left;
+  return true;
+}
 
 void run_node(const gpu::GraphNode& node) {
   run_launch(*static_cast<const Entry*>(node.function), node.launch);
@@ -91,11 +100,11 @@ class HostDriver final : public gpu::Driver {
     // Atomic operations on small elements work on whole words.
     const std::size_t size = gpu::round_up(std::max<std::size_t>(bytes, 1), 4);
     void* memory = nullptr;
-    if (::posix_memalign(&memory, 256, size) != 0) return nullptr;
+    if (!has_room() || ::posix_memalign(&memory, 256, size) != 0) return nullptr;
     return static_cast<std::byte*>(std::memset(memory, 0xff, size));
   }
   std::byte* allocate_pinned(std::size_t bytes) override {
-    return static_cast<std::byte*>(std::malloc(bytes));
+    return has_room() ? static_cast<std::byte*>(std::malloc(bytes)) : nullptr;
   }
   void free(std::byte* memory) override { std::free(memory); }
   void free_pinned(std::byte* memory) override { std::free(memory); }
@@ -154,6 +163,10 @@ std::shared_ptr<gpu::Platform> make_platform(const gpu::Architecture& architectu
 
 std::shared_ptr<runtime::Target> make_target(const gpu::Architecture& architecture) {
   return gpu::make_target(make_platform(architecture), work_folder() + "/cache");
+}
+
+std::optional<int> limit_allocations(std::optional<int> count) {
+  return std::exchange(allocations_left, count);
 }
 
 }  // namespace gk::emulator

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "targets/gpu/driver.h"
@@ -17,5 +18,8 @@ std::shared_ptr<gpu::Platform> make_platform(const gpu::Architecture& architectu
 
 /// The real GPU target over the emulator. Its cache is in the build folder.
 std::shared_ptr<runtime::Target> make_target(const gpu::Architecture& architecture = default_architecture());
+
+/// Lets only this many more allocations succeed, on all emulators. Gives what was left of the last limit.
+std::optional<int> limit_allocations(std::optional<int> count);
 
 }  // namespace gk::emulator

@@ -1,0 +1,1 @@
+gk_test(threads LINKS graphkiln_c Threads::Threads)
