@@ -28,7 +28,8 @@ set_source_files_properties(src/base/content_hash.cpp src/saved/base64.cpp PROPE
 gk_layer(quantize FOLDERS quantize LINKS gk_runtime)
 
 # These have dependencies or generated files of their own.
-foreach(folder src/targets/cpu src/targets/gpu src/targets/cuda src/api tools/driver)
+foreach(folder src/targets/cpu src/targets/gpu src/targets/cuda src/targets/hip src/targets/vendors
+               src/api tools/driver)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

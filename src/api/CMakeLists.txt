@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp listing/*.cpp listing/operators/*.cpp)
 add_library(gk_api STATIC ${sources})
-target_link_libraries(gk_api PUBLIC gk_import gk_quantize gk_saved gk_cpu gk_cuda)
+target_link_libraries(gk_api PUBLIC gk_import gk_quantize gk_saved gk_cpu gk_vendors)
 
 # libgraphkiln.so exports the C interface and nothing else.
 file(GLOB c_sources CONFIGURE_DEPENDS c/*.cpp)

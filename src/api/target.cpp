@@ -5,8 +5,7 @@
 
 #include "base/error.h"
 #include "targets/cpu/target.h"
-#include "targets/cuda/context.h"
-#include "targets/cuda/target.h"
+#include "targets/vendors/choice.h"
 
 namespace gk::api {
 namespace {
@@ -23,7 +22,7 @@ Gpus& gpus() {
 }
 
 void check_gpu(int device, bool needs_compiler) {
-  if (const std::string missing = cuda::why_unavailable(device, needs_compiler); !missing.empty())
+  if (const std::string missing = vendors::why_unavailable(device, needs_compiler); !missing.empty())
     fail(ErrorKind::unavailable, "the gpu target cannot run here: {}", missing);
 }
 
@@ -45,7 +44,7 @@ Target installed_gpu(std::int64_t device) {
     fail(ErrorKind::unavailable, "there is no GPU {}: this machine shows {}, numbered from 0", device, count);
   const int index = gpu_count() > 0 ? static_cast<int>(device) : 0;
   check_gpu(index, false);
-  return gpus().opened[device] = {"gpu", cuda::make_target({}, index), {}, index};
+  return gpus().opened[device] = {"gpu", vendors::installed().make_target({}, index), {}, index};
 }
 
 Target get_target(const std::string& name, const std::string& architecture, std::int64_t device) {
@@ -65,7 +64,7 @@ Target get_target(const std::string& name, const std::string& architecture, std:
   }
   if (name == "gpu") {
     const int index = device == 0 ? 0 : installed_gpu(device).device;
-    return {name, cuda::make_target(architecture, index), architecture, index};
+    return {name, vendors::maker_of(architecture).make_target(architecture, index), architecture, index};
   }
   if (!architecture.empty()) {
     fail(ErrorKind::invalid_input, "the architecture {} is for the gpu target, not {}", quote(architecture),
@@ -75,11 +74,11 @@ Target get_target(const std::string& name, const std::string& architecture, std:
   return {name, name == "cpu" ? cpu::make_target() : nullptr};
 }
 
-std::string best_target_name() { return cuda::why_unavailable().empty() ? "gpu" : "cpu"; }
+std::string best_target_name() { return vendors::why_unavailable().empty() ? "gpu" : "cpu"; }
 
 std::size_t gpu_count() {
   int count = 0;
-  while (cuda::has_gpu(count)) ++count;
+  while (vendors::installed().has_gpu(count)) ++count;
   return count;
 }
 

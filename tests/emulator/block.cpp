@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "emulator/matrix_instructions.h"
 
 namespace gk::emulator {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 namespace context = boost::context;
 
 constexpr int kMaxThreads = 1024;
+constexpr int kMaxWarpSize = 64;
 constexpr std::size_t kStackBytes = std::size_t{256} * 1024;
 
 /// Gives each thread of a block the same stack every time.
@@ -56,6 +58,15 @@ Position size_of(const gpu::Dim3& size) {
   return {static_cast<unsigned>(size.x), static_cast<unsigned>(size.y), static_cast<unsigned>(size.z)};
 }
 
+using Allocation = std::unique_ptr<unsigned char, decltype(&std::free)>;
+
+/// Exactly this many bytes, so that the sanitizer sees an access past them.
+Allocation allocate_aligned(std::size_t bytes) {
+  void* memory = nullptr;
+  GK_ASSERT(::posix_memalign(&memory, 1024, bytes) == 0);
+  return {static_cast<unsigned char*>(memory), &std::free};
+}
+
 struct Barrier {
   int arrived = 0;
   unsigned round = 0;
@@ -65,7 +76,7 @@ struct Barrier {
 struct Warp {
   Barrier barrier;
   int running = 0;
-  std::array<std::array<Offer, kWarpThreads>, 2> offers{};
+  std::array<std::array<Offer, kMaxWarpSize>, 2> offers{};
 };
 
 struct Copy {
@@ -89,17 +100,21 @@ struct Thread {
 
 class Block final : public Machine {
  public:
-  Block(const Entry& entry, const gpu::Launch& launch, const void* params)
+  /// `room` is the shared memory that the kernel may declare.
+  Block(const Entry& entry, const gpu::Launch& launch, const void* params, std::int64_t room)
       : entry_(entry),
         params_(params),
         threads_(launch.block.count()),
-        warps_(gpu::divide_up(launch.block.count(), kWarpThreads)) {
+        warps_(gpu::divide_up(launch.block.count(), entry.warp_size)),
+        room_(room) {
+    warp_size = entry.warp_size;
     block_size = size_of(launch.block);
     grid_size = size_of(launch.grid);
     for (std::size_t i = 0; i < threads_.size(); ++i) threads_[i].position = position_in(launch.block, i);
   }
 
   void run() {
+    declared_.reset();
     running_ = static_cast<int>(threads_.size());
     for (int i = 0; i < running_; ++i) start(i);
     while (running_ > 0) {
@@ -119,25 +134,26 @@ class Block final : public Machine {
   }
 
   const Offer* exchange(const Offer& offer) override {
-    Warp& warp = warps_[current_ / kWarpThreads];
+    Warp& warp = warps_[current_ / warp_size];
     auto& offers = warp.offers[warp.barrier.round % 2];
     offers[lane] = offer;
     wait(warp.barrier, 0, warp.running, false);
     return offers.data();
   }
 
-  void multiply(float* c, const Offer& fragments, bool is_bf16) override {
-    const Offer* offers = exchange(fragments);
-    const float* values = halves(is_bf16).data();
-    for (int i = 0; i < 4; ++i) {
-      const Offer* row = offers + lane / 4 * 4;
-      const Offer* column = offers + (lane % 4 * 2 + i % 2) * 4;
-      for (int pair = 0; pair < 8; ++pair) {
-        const unsigned a = row[pair % 4].words[i / 2 + pair / 4 * 2];
-        const unsigned b = column[pair % 4].words[4 + pair / 4];
-        c[i] += values[a & 0xffff] * values[b & 0xffff] + values[a >> 16] * values[b >> 16];
-      }
+  void multiply(MatrixInstruction instruction, float* c, const Offer& fragments, bool is_bf16) override {
+    add_products(instruction, {exchange(fragments), static_cast<std::size_t>(warp_size)}, lane,
+                 halves(is_bf16).data(), c);
+  }
+
+  unsigned char* declare_shared_memory(int bytes) override {
+    if (!declared_) {
+      declared_bytes_ = bytes;
+      declared_ = allocate_aligned(bytes);
+      std::memset(declared_.get(), 0xff, bytes);
     }
+    GK_ASSERT(bytes == declared_bytes_ && bytes <= room_);
+    return declared_.get();
   }
 
   void start_copy(void* destination, const void* source, int bytes) override {
@@ -174,13 +190,13 @@ class Block final : public Machine {
   void start(int number) {
     Thread& self = threads_[number];
     self.copies.clear();
-    ++warps_[number / kWarpThreads].running;
+    ++warps_[number / warp_size].running;
     self.fibre =
         context::fiber(std::allocator_arg, Stack{number}, [this, &self, number](context::fiber&& scheduler) {
           self.scheduler = std::move(scheduler);
           entry_.run(*this, params_);
           --running_;
-          --warps_[number / kWarpThreads].running;
+          --warps_[number / warp_size].running;
           return std::move(self.scheduler);
         });
   }
@@ -212,12 +228,12 @@ class Block final : public Machine {
   /// Runs each free thread of a warp up to its next wait. Returns whether any was free.
   bool advance_warp(std::size_t warp) {
     bool progress = false;
-    for (std::size_t i = warp * kWarpThreads; i < std::min((warp + 1) * kWarpThreads, threads_.size()); ++i) {
+    for (std::size_t i = warp * warp_size; i < std::min((warp + 1) * warp_size, threads_.size()); ++i) {
       Thread& self = threads_[i];
       if (!self.fibre || !is_free(self)) continue;
       current_ = i;
       thread = self.position;
-      lane = static_cast<int>(i % kWarpThreads);
+      lane = static_cast<int>(i % warp_size);
       self.fibre = std::move(self.fibre).resume();
       progress = true;
     }
@@ -229,30 +245,26 @@ class Block final : public Machine {
   std::array<Barrier, 16> barriers_{};
   std::vector<Thread> threads_;
   std::vector<Warp> warps_;
+  std::int64_t room_;
+  Allocation declared_{nullptr, &std::free};
+  int declared_bytes_ = 0;
   std::size_t current_ = 0;
   int running_ = 0;
 };
 
-/// Exactly this many bytes, so that the sanitizer sees an access past them.
-std::unique_ptr<unsigned char, decltype(&std::free)> allocate_aligned(std::size_t bytes) {
-  void* memory = nullptr;
-  GK_ASSERT(::posix_memalign(&memory, 1024, bytes) == 0);
-  return {static_cast<unsigned char*>(memory), &std::free};
-}
-
 }  // namespace
 
-void run_launch(const Entry& entry, const gpu::Launch& launch) {
+void run_launch(const Entry& entry, const gpu::Launch& launch, std::int64_t most_shared_bytes) {
   static std::mutex mutex;  // There is one set of stacks, and static variables stand for shared memory.
   const std::scoped_lock lock(mutex);
   GK_ASSERT(launch.block.count() <= std::min(entry.max_threads, kMaxThreads));
-  GK_ASSERT(launch.cluster.count() == 1);
+  GK_ASSERT(launch.cluster.count() == 1 && launch.shared_bytes <= most_shared_bytes);
   GK_ASSERT(launch.parameters.size() >= entry.params_bytes);
   const auto params = allocate_aligned(entry.params_bytes);
   std::memcpy(params.get(), launch.parameters.data(), entry.params_bytes);
   const auto shared = allocate_aligned(launch.shared_bytes);
 
-  Block block(entry, launch, params.get());
+  Block block(entry, launch, params.get(), most_shared_bytes - launch.shared_bytes);
   block.shared_memory = shared.get();
   for (std::int64_t number = launch.grid.count(); number-- > 0;) {
     std::memset(shared.get(), 0xff, launch.shared_bytes);

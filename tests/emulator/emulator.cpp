@@ -13,6 +13,7 @@
 #include "emulator/host_compiler.h"
 #include "targets/gpu/cache.h"
 #include "targets/gpu/target.h"
+#include "targets/hip/architectures.h"
 
 /// Interned expressions are never freed, compute-sanitizer loads first, and NVIDIA's driver maps memory into
 /// the shadow gap.
@@ -32,8 +33,10 @@ bool has_room() {
   return true;
 }
 
-void run_node(const gpu::GraphNode& node) {
-  run_launch(*static_cast<const Entry*>(node.function), node.launch);
+void run_node(const gpu::GraphNode& node, const gpu::Architecture& architecture) {
+  const Entry& entry = *static_cast<const Entry*>(node.function);
+  GK_ASSERT(entry.warp_size == architecture.warp_size);
+  run_launch(entry, node.launch, architecture.shared_bytes_per_block);
 }
 
 class HostModule final : public gpu::Module {
@@ -61,7 +64,8 @@ class HostModule final : public gpu::Module {
 /// Runs each node as late as its dependencies allow, so that a missing one shows.
 class HostGraph final : public gpu::Graph {
  public:
-  explicit HostGraph(std::span<const gpu::GraphNode> nodes) : nodes_(nodes.begin(), nodes.end()) {}
+  HostGraph(std::span<const gpu::GraphNode> nodes, const gpu::Architecture& architecture)
+      : nodes_(nodes.begin(), nodes.end()), architecture_(architecture) {}
 
   void launch() override {
     std::vector<bool> done(nodes_.size());
@@ -72,7 +76,7 @@ class HostGraph final : public gpu::Graph {
     for (std::size_t count = 0; count < nodes_.size(); ++count) {
       std::size_t last = nodes_.size() - 1;
       while (!is_ready(last)) --last;
-      run_node(nodes_[last]);
+      run_node(nodes_[last], architecture_);
       done[last] = true;
     }
   }
@@ -83,6 +87,7 @@ class HostGraph final : public gpu::Graph {
 
  private:
   std::vector<gpu::GraphNode> nodes_;
+  const gpu::Architecture& architecture_;
 };
 
 /// Work is done as it is queued.
@@ -94,6 +99,8 @@ class PastEvent final : public gpu::Event {
 
 class HostDriver final : public gpu::Driver {
  public:
+  explicit HostDriver(const gpu::Architecture& architecture) : architecture_(architecture) {}
+
   std::string name() const override { return "GPU emulator"; }
 
   std::byte* allocate(std::size_t bytes) override {
@@ -123,10 +130,13 @@ class HostDriver final : public gpu::Driver {
   gpu::device::TensorMap encode(const gpu::TensorMapLayout& /*layout*/) override {
     fail(ErrorKind::unsupported, "The emulator has no tensor maps.");
   }
-  void launch(const gpu::GraphNode& node) override { run_node(node); }
+  void launch(const gpu::GraphNode& node) override { run_node(node, architecture_); }
   std::unique_ptr<gpu::Graph> make_graph(std::span<const gpu::GraphNode> nodes) override {
-    return std::make_unique<HostGraph>(nodes);
+    return std::make_unique<HostGraph>(nodes, architecture_);
   }
+
+ private:
+  const gpu::Architecture& architecture_;
 };
 
 class HostPlatform final : public gpu::Platform {
@@ -134,15 +144,12 @@ class HostPlatform final : public gpu::Platform {
   explicit HostPlatform(gpu::Architecture architecture) : architecture_(std::move(architecture)) {}
 
   const gpu::Architecture& architecture() override { return architecture_; }
-  const gpu::Compiler& compiler() override {
-    static const auto compiler = make_host_compiler();
-    return *compiler;
-  }
+  const gpu::Compiler& compiler() override { return host_compiler(architecture_.name); }
   gpu::Driver& driver() override { return driver_; }
 
  private:
   gpu::Architecture architecture_;
-  HostDriver driver_;
+  HostDriver driver_{architecture_};
 };
 
 }  // namespace
@@ -155,6 +162,12 @@ gpu::Architecture default_architecture() {
           .l2_bytes = std::int64_t{4} << 20,
           .has_mma = true,
           .has_dependent_launch = true};
+}
+
+gpu::Architecture amd_architecture(const std::string& name) {
+  gpu::Architecture architecture = hip::named_architecture(name);
+  architecture.multiprocessors = default_architecture().multiprocessors;
+  return architecture;
 }
 
 std::shared_ptr<gpu::Platform> make_platform(const gpu::Architecture& architecture) {

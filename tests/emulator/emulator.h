@@ -14,6 +14,9 @@ namespace gk::emulator {
 /// A small card with `has_mma` and `has_dependent_launch`, but not `has_wgmma`.
 gpu::Architecture default_architecture();
 
+/// As small a card of AMD's, such as "gfx942". It runs the very source that hipRTC is given.
+gpu::Architecture amd_architecture(const std::string& name);
+
 std::shared_ptr<gpu::Platform> make_platform(const gpu::Architecture& architecture = default_architecture());
 
 /// The real GPU target over the emulator. Its cache is in the build folder.

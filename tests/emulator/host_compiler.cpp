@@ -10,6 +10,8 @@
 #include "base/mapped_file.h"
 #include "base/shared_library.h"
 #include "targets/gpu/cache.h"
+#include "targets/gpu/function_table.h"
+#include "targets/hip/hiprtc.h"
 
 namespace gk::emulator {
 namespace {
@@ -33,8 +35,14 @@ bool succeeds(std::vector<std::string> command) {
 
 class HostCompiler final : public gpu::Compiler {
  public:
-  HostCompiler() : headers_(gpu::embedded_headers()) {
-    for (const gpu::Header& header : embedded_headers()) headers_.push_back(header);
+  /// `amd_generation` is as 9 for gfx942, or 0 for NVIDIA.
+  explicit HostCompiler(int amd_generation) : headers_(gpu::embedded_headers()) {
+    for (const gpu::Header& header : embedded_headers()) {
+      const bool is_replaced = amd_generation != 0 && std::string_view(header.name) == "intrinsics.cuh";
+      headers_.push_back(is_replaced ? hip::embedded_headers().front() : header);
+    }
+    if (amd_generation != 0)
+      command_.insert(command_.end(), {format("-D__GFX{}__", amd_generation), "-include", "hip.h"});
     identity_ = join(command_);
     for (const gpu::Header& header : headers_) identity_ += header.text;
     folder_ = format("{}/sources/{}", work_folder(), gpu::content_hash(identity_));
@@ -63,6 +71,7 @@ class HostCompiler final : public gpu::Compiler {
                                        "-std=c++17",
                                        "-g1",
                                        "-w",
+                                       "-Wno-psabi",
                                        "-pipe",
                                        "-fPIC",
                                        "-shared",
@@ -87,7 +96,12 @@ class HostCompiler final : public gpu::Compiler {
 
 }  // namespace
 
-std::unique_ptr<gpu::Compiler> make_host_compiler() { return std::make_unique<HostCompiler>(); }
+const gpu::Compiler& host_compiler(const std::string& architecture) {
+  // The last two digits of AMD's names tell the chips of a generation apart.
+  const int generation =
+      architecture.starts_with("gfx") ? std::stoi(architecture.substr(3, architecture.size() - 5)) : 0;
+  return gpu::for_device<HostCompiler>(generation, [&] { return HostCompiler(generation); });
+}
 
 std::string work_folder() { return own_folder() + "/../emulator"; }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <string>
 #include <vector>
 
 #include "targets/gpu/compiler.h"
@@ -10,8 +10,8 @@ namespace gk::emulator {
 /// The files in shim/.
 std::vector<gpu::Header> embedded_headers();
 
-/// Compiles device code into shared libraries for this machine.
-std::unique_ptr<gpu::Compiler> make_host_compiler();
+/// Compiles an architecture's device code into shared libraries for this machine.
+const gpu::Compiler& host_compiler(const std::string& architecture);
 
 /// The folder of the build in which tests keep their files.
 std::string work_folder();

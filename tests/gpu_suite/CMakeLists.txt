@@ -1,2 +1,2 @@
 add_library(gk_gpu_suite STATIC suite.cpp)
-target_link_libraries(gk_gpu_suite PUBLIC gk_cuda gk_emulator GTest::gtest)
+target_link_libraries(gk_gpu_suite PUBLIC gk_vendors gk_emulator GTest::gtest)

@@ -8,8 +8,8 @@
 #include "emulator/emulator.h"
 #include "emulator/host_compiler.h"
 #include "ref/interpreter.h"
-#include "targets/cuda/nvrtc.h"
-#include "targets/cuda/target.h"
+#include "targets/hip/target.h"
+#include "targets/vendors/choice.h"
 
 namespace gk::gpu_suite {
 namespace {
@@ -29,9 +29,9 @@ double finite_rms(const Tensor& tensor) {
   return std::sqrt(sum / static_cast<double>(tensor.size()));
 }
 
-std::string why_no_nvrtc() {
+std::string why_no_compiler(const std::string& architecture) {
   try {
-    cuda::make_compiler("sm_90a", 0);
+    vendors::maker_of(architecture).make_compiler(architecture, false);
     return {};
   } catch (const Error& error) {
     return error.what();
@@ -39,6 +39,11 @@ std::string why_no_nvrtc() {
 }
 
 }  // namespace
+
+std::string amd_architecture() {
+  const char* name = std::getenv("GRAPHKILN_TEST_ARCH");
+  return name != nullptr ? name : "";
+}
 
 Tensor random_tensor(DType type, Ints shape, unsigned seed) {
   Tensor tensor(type, std::move(shape));
@@ -77,12 +82,20 @@ Tensor random_tensor(DType type, Ints shape, unsigned seed) {
 void GpuTest::SetUp() {
   ::setenv("GRAPHKILN_CACHE", (emulator::work_folder() + "/cache").c_str(), 1);
   if (GetParam() == Backend::emulator) {
-    target_ = emulator::make_target();
+    target_ = emulator::make_target(is_amd() ? emulator::amd_architecture(amd_architecture())
+                                             : emulator::default_architecture());
     return;
   }
-  const std::string missing = runs() ? cuda::why_unavailable() : why_no_nvrtc();
+  const std::string architecture = is_amd() ? amd_architecture() : "sm_90a";
+  const std::string missing = runs() ? vendors::why_unavailable() : why_no_compiler(architecture);
   if (!missing.empty()) GTEST_SKIP() << missing;
-  target_ = cuda::make_target(runs() ? "" : "sm_90a");
+  target_ =
+      runs() ? vendors::installed().make_target() : vendors::maker_of(architecture).make_target(architecture);
+}
+
+bool GpuTest::is_amd() const {
+  return GetParam() == Backend::device ? &vendors::installed() == &hip::vendor()
+                                       : !amd_architecture().empty();
 }
 
 void GpuTest::check_on(const ir::Module& module, const std::vector<Inputs>& runs, double tolerance) {

@@ -2,6 +2,9 @@
 //
 //     GK_GPU_SUITE(Softmax);
 //     TEST_P(Softmax, LongRows) { ...; check(module, {{{3, 4097}}, {{1, 1}}}); }
+//
+// With GRAPHKILN_TEST_ARCH=gfx942, or another of AMD's, the emulator plays that and hipRTC stands in for
+// NVRTC.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -20,6 +23,9 @@ enum class Backend : std::uint8_t { emulator, nvrtc, device };
 using Inputs = std::vector<Tensor>;
 using Shapes = std::vector<Ints>;  ///< One for each parameter.
 
+/// The value of GRAPHKILN_TEST_ARCH; empty if it is not set.
+std::string amd_architecture();
+
 /// Floats in [-1, 1), integers in [0, 8), or booleans.
 Tensor random_tensor(DType type, Ints shape, unsigned seed);
 
@@ -33,6 +39,7 @@ class GpuTest : public ::testing::TestWithParam<Backend> {
   void SetUp() override;
 
   bool runs() const { return GetParam() != Backend::nvrtc; }
+  bool is_amd() const;
   const std::shared_ptr<runtime::Target>& target() const { return target_; }
 
   /// Compiles the module once and, where the back end runs, compares each run with the reference.

@@ -19,11 +19,19 @@ LAYERS = [
     ["targets/cpu"],
     ["targets/gpu"],
     ["targets/cuda"],
+    ["targets/hip"],
+    ["targets/vendors"],
     ["api"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 # Neither side of these knows the other.
-APART = [{"import", "passes"}, {"import", "kir"}, {"import", "runtime"}, {"targets/cpu", "targets/gpu"}]
+APART = [
+    {"targets/cuda", "targets/hip"},
+    {"import", "passes"},
+    {"import", "kir"},
+    {"import", "runtime"},
+    {"targets/cpu", "targets/gpu"},
+]
 
 
 def folder_of(path: str) -> str | None:

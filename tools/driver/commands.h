@@ -12,5 +12,7 @@ void run(Job& job);
 void perf(Job& job, bool with_kernels);
 /// Returns whether every output agrees.
 bool verify(Job& job);
+/// Returns whether every family of kernels agrees with the reference.
+bool selftest(const Options& options);
 
 }  // namespace gk::driver

@@ -39,6 +39,7 @@ int dispatch(const Options& options) {
     print("{}\n", join(command == "tf" ? tf::operator_names() : onnx::operator_names(), "\n"));
     return 0;
   }
+  if (command == "selftest") return selftest(options) ? 0 : complain(kMismatch, "the self-test failed");
   Job job(options);
   if (command == "read") read(job);
   if (command == "params") params(job);

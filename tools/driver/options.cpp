@@ -34,6 +34,8 @@ constexpr Command kCommands[] = {
     {"perf", "Time a model and each of its kernels", "perf model.onnx --gpu --fp16 --batch 64"},
     {"verify", "Check results against a folder's expected outputs, or else against the reference",
      "verify test_folder --gpu --fp16"},
+    {"selftest", "Check every family of kernels against the reference, and print a report",
+     "selftest > report.txt"},
     {"onnx", "List the ONNX operators that can be imported", "onnx"},
     {"tf", "List the TensorFlow operators that can be imported", "tf"},
 };
@@ -137,6 +139,11 @@ void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   const std::string& command = app.get_name();
   if (command == "onnx" || command == "tf") {
     app.add_flag("-l,--list")->description("List them (the default)");
+    return;
+  }
+  if (command == "selftest") {
+    auto* gpu = app.add_flag("--gpu")->description("Check the GPU's kernels (the default)");
+    app.add_flag_callback("--cpu", [&] { options.target = "cpu"; }, "Check the CPU's")->excludes(gpu);
     return;
   }
   add_model_flags(app, options, raw);
@@ -256,7 +263,7 @@ std::optional<Options> parse_command_line(int argc, const char* const* argv) {
          argc > 1 ? ", but got " + quote(argv[1]) : "");
   }
   options.command = app.get_subcommands()[0]->get_name();
-  if (options.command != "onnx" && options.command != "tf") complete(options, raw);
+  if (app.get_subcommands()[0]->get_option_no_throw("MODEL") != nullptr) complete(options, raw);
   return options;
 }
 

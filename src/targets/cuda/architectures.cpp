@@ -56,10 +56,14 @@ int device_generation(int device) {
 
 }  // namespace
 
-gpu::Architecture named_architecture(const std::string& name) {
+std::vector<std::string> architecture_names() {
   std::vector<std::string> known;
+  for (const Card& card : kCards) known.emplace_back(card.architecture);
+  return known;
+}
+
+gpu::Architecture named_architecture(const std::string& name) {
   for (const Card& card : kCards) {
-    known.emplace_back(card.architecture);
     if (name != card.architecture) continue;
     gpu::Architecture architecture = with_features(name, card.generation);
     architecture.multiprocessors = card.multiprocessors;
@@ -72,7 +76,7 @@ gpu::Architecture named_architecture(const std::string& name) {
     return architecture;
   }
   fail(ErrorKind::invalid_input, "The GPU architecture {} is unknown. Use one of {}.", quote(name),
-       join(known));
+       join(architecture_names()));
 }
 
 gpu::Architecture device_architecture(int device) {

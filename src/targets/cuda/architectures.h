@@ -2,11 +2,14 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "runtime/device.h"
 #include "targets/gpu/architecture.h"
 
 namespace gk::cuda {
+
+std::vector<std::string> architecture_names();
 
 /// A typical card of the architecture with this name. Throws invalid_input, listing the known ones, for
 /// others.

@@ -26,13 +26,7 @@ Handle primary_context(int device) {
 }  // namespace
 
 bool has_gpu(int device) {
-  static const int count = [] {
-    try {
-      return driver_api().device_count;
-    } catch (const Error&) {
-      return 0;
-    }
-  }();
+  static const int count = gpu::count_or_none([] { return driver_api().device_count; });
   return device < count;
 }
 

@@ -1,8 +1,7 @@
 // Which GPU a thread's calls into NVIDIA's libraries go to.
 #pragma once
 
-#include <map>
-#include <mutex>
+#include "targets/gpu/function_table.h"
 
 namespace gk::cuda {
 
@@ -26,16 +25,10 @@ class CurrentContext {
   bool is_pushed_ = false;
 };
 
-/// The current device's one T, which `make` gives on first use. It is never destroyed: the libraries may shut
-/// down first, and static objects of the caller's may need it until the very end.
+/// As gpu::for_device, for the current one.
 template <class T, class Make>
 T& for_current_device(const Make& make) {
-  static std::mutex mutex;
-  static auto& made = *new std::map<int, T*>;
-  const std::scoped_lock lock(mutex);
-  T*& object = made[CurrentContext::device()];
-  if (object == nullptr) object = new T(make());
-  return *object;
+  return gpu::for_device<T>(CurrentContext::device(), make);
 }
 
 }  // namespace gk::cuda

@@ -9,7 +9,7 @@
 #include "targets/cuda/driver.h"
 #include "targets/cuda/driver_api.h"
 #include "targets/cuda/libraries.h"
-#include "targets/cuda/plan_cache.h"
+#include "targets/gpu/plan_cache.h"
 
 namespace gk::cuda::cudnn {
 namespace {
@@ -338,7 +338,7 @@ std::string why_unavailable() { return api().missing; }
 
 gpu::Planner make_planner(const kir::Conv& conv) {
   return [conv](const kir::SimpleEpilogue& epilogue, const Bindings& sizes, int count) {
-    auto& cache = for_current_device<PlanCache<Problem>>([] { return PlanCache<Problem>(); });
+    auto& cache = for_current_device<gpu::PlanCache<Problem>>([] { return gpu::PlanCache<Problem>(); });
     const auto problem = problem_of(conv, epilogue, sizes, count);
     if (!problem || !api().missing.empty()) return std::vector<gpu::Algorithm>();
     return cache.find_or_plan(*problem, [&] { return plan_if_supported(*problem); });

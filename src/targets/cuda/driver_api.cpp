@@ -49,8 +49,8 @@ DriverApi load_driver() {
 
 void DriverApi::check(Result result, const char* action) const {
   if (result == 0) return;
-  fail(result == kOutOfMemory ? ErrorKind::out_of_memory : ErrorKind::device, "The GPU failed to {} ({}).",
-       action, describe(*this, result));
+  fail(result == gpu::kOutOfMemory ? ErrorKind::out_of_memory : ErrorKind::device,
+       "The GPU failed to {} ({}).", action, describe(*this, result));
 }
 
 int DriverApi::device(int index) const {

@@ -4,14 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "targets/gpu/function_table.h"
+#include "targets/gpu/stream_driver.h"
+
 namespace gk::cuda {
 
 using Result = int;
-using Handle = void*;  ///< A context, stream, event, module, function, graph or node.
+using gpu::Handle;
 using DevicePointer = void*;
-
-inline constexpr Result kOutOfMemory = 2;
-inline constexpr Result kNoBinaryForGpu = 209;
 
 enum class DeviceAttribute : int {
   kilohertz = 13,
@@ -33,26 +33,14 @@ enum class FunctionAttribute : int {
   large_clusters = 14
 };
 
-inline constexpr unsigned kStreamNonBlocking = 1;
-inline constexpr unsigned kEventWithoutTiming = 2;
-inline constexpr unsigned kHostPortableAndMapped = 3;
-inline constexpr int kCaptureRelaxed = 2;
-inline constexpr unsigned kSetCaptureDependencies = 1;
-
 struct LaunchAttribute {
   enum class Id : int { cluster = 4, programmatic_serialization = 6 };
   Id id;
   alignas(8) unsigned value[16];
 };
 
-struct LaunchShape {
-  unsigned grid[3];
-  unsigned block[3];
-  unsigned shared_bytes;
-};
-
 struct LaunchConfig {
-  LaunchShape shape;
+  gpu::LaunchShape shape;
   Handle stream;
   LaunchAttribute* attributes;
   unsigned attribute_count;
@@ -60,7 +48,7 @@ struct LaunchConfig {
 
 struct KernelNodeParams {
   Handle function;
-  LaunchShape shape;
+  gpu::LaunchShape shape;
   void** parameters;
   void** extra;
   Handle kernel;
@@ -112,11 +100,6 @@ struct KernelNodeParams {
     const unsigned*, const unsigned*, int, int, int, int)                                                   \
   X(cuTensorMapEncodeIm2col, void*, int, unsigned, const void*, const std::uint64_t*, const std::uint64_t*, \
     const int*, const int*, unsigned, unsigned, const unsigned*, int, int, int, int)
-
-// For the function tables of all of NVIDIA's libraries, which return a status.
-#define GK_DECLARE_FUNCTION(name, ...) int (*name)(__VA_ARGS__) = nullptr;
-#define GK_BIND_FUNCTION(name, ...) library.bind(api.name, #name);
-#define GK_DEFINE_CONSTANT(name, value) constexpr int name = value;
 
 struct DriverApi {
   GK_CUDA_DRIVER_FUNCTIONS(GK_DECLARE_FUNCTION)

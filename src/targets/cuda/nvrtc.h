@@ -7,7 +7,6 @@
 
 #include "targets/gpu/compiler.h"
 
-// As GK_CUDA_DRIVER_FUNCTIONS.
 #define GK_NVRTC_FUNCTIONS(X)                                                                          \
   X(nvrtcVersion, int*, int*)                                                                          \
   X(nvrtcGetNumSupportedArchs, int*)                                                                   \

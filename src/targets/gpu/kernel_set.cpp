@@ -108,7 +108,7 @@ bool KernelSet::find_cached(Entry& entry) {
 }
 
 /// Starting the compiler costs as much as a few small kernels, so those with the same includes go together.
-std::vector<KernelSet::Batch> KernelSet::make_batches(const Batch& entries) {
+std::vector<KernelSet::Batch> KernelSet::make_batches(const Batch& entries) const {
   constexpr int kLeastCost = 12;
   constexpr int kMostCost = 200;
   int total = 0;
@@ -117,7 +117,9 @@ std::vector<KernelSet::Batch> KernelSet::make_batches(const Batch& entries) {
     total += entry->source.cost;
     families[entry->source.includes].push_back(entry);
   }
-  const int limit = std::clamp(total / (2 * core_count()), kLeastCost, kMostCost);
+  const int limit = platform_.compiler().is_parallel()
+                        ? std::clamp(total / (2 * core_count()), kLeastCost, kMostCost)
+                        : 4 * kMostCost;
   std::vector<std::pair<int, Batch>> batches;
   for (const auto& [includes, family] : families) {
     batches.emplace_back();
@@ -204,7 +206,8 @@ void KernelSet::dump(const std::string& folder) const {
     const auto [file, is_new] =
         files.try_emplace(entry.binary.get(), format("{}.{}", entry.name, platform_.compiler().extension()));
     if (is_new) write(file->second, entry.binary->bytes);
-    write(entry.name + ".cu", format("// Compiled into {}.\n{}", file->second, unit_of({&entry})));
+    write(format("{}.{}", entry.name, platform_.compiler().source_extension()),
+          format("// Compiled into {}.\n{}", file->second, unit_of({&entry})));
   }
 }
 

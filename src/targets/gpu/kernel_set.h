@@ -54,7 +54,7 @@ class KernelSet {
   bool find_cached(Entry& entry);
   std::optional<std::string> compile_batch(const Batch& batch) const;
   std::string unit_of(const std::vector<const Entry*>& entries) const;
-  static std::vector<Batch> make_batches(const Batch& entries);
+  std::vector<Batch> make_batches(const Batch& entries) const;
 
   Platform& platform_;
   Cache cache_;

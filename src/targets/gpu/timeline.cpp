@@ -60,6 +60,7 @@ double without_stamp(double time, double cost) { return std::clamp(time - cost, 
 
 StampedGraph::StampedGraph(Program& program, const std::vector<Sequence>& stretches)
     : device_(program.target->device()),
+      tick_milliseconds_(1e-6 * program.platform.driver().tick_nanoseconds()),
       stamps_(stretches.size() + 1),
       memory_(device_.allocate(stamps_ * sizeof(std::uint64_t))) {
   auto* next_time = reinterpret_cast<std::uint64_t*>(memory_.get());
@@ -72,12 +73,12 @@ StampedGraph::StampedGraph(Program& program, const std::vector<Sequence>& stretc
 }
 
 std::vector<double> StampedGraph::read() {
-  std::vector<std::uint64_t> nanoseconds(stamps_);
-  device_.download(reinterpret_cast<std::byte*>(nanoseconds.data()), memory_.get(),
+  std::vector<std::uint64_t> ticks(stamps_);
+  device_.download(reinterpret_cast<std::byte*>(ticks.data()), memory_.get(),
                    stamps_ * sizeof(std::uint64_t));
   std::vector<double> times;
-  for (const std::uint64_t time : nanoseconds)
-    times.push_back(1e-6 * static_cast<double>(time - nanoseconds[0]));
+  for (const std::uint64_t time : ticks)
+    times.push_back(tick_milliseconds_ * static_cast<double>(time - ticks[0]));
   return times;
 }
 

@@ -18,6 +18,7 @@ class StampedGraph {
 
  private:
   runtime::Device& device_;
+  double tick_milliseconds_;
   std::size_t stamps_;
   runtime::Memory memory_;
   std::unique_ptr<Graph> graph_;

@@ -1,10 +1,7 @@
 // Our own declarations of NVIDIA's interfaces, against the real headers where they are installed.
-#include <gtest/gtest.h>
-
 #include <cstddef>
-#include <type_traits>
-#include <vector>
 
+#include "gpu_suite/declarations.h"
 #include "targets/cuda/cublas.h"
 #include "targets/cuda/cudnn.h"
 #include "targets/cuda/driver_api.h"
@@ -17,38 +14,31 @@
 #include <cudnn.h>
 #include <nvrtc.h>
 
+// Newer headers no longer declare these versions, which every driver still exports.
+#undef cuStreamUpdateCaptureDependencies
+namespace {
+constexpr PFN_cuStreamUpdateCaptureDependencies_v11030 cuStreamUpdateCaptureDependencies = nullptr;
+constexpr PFN_cuStreamGetCaptureInfo_v11030 cuStreamGetCaptureInfo_v2 = nullptr;
+}  // namespace
+
 namespace gk::cuda {
 namespace {
 
-/// How parameters are passed: by their sizes, and floats apart from integers and pointers.
-template <class Status, class... Parameters>
-std::vector<std::size_t> passing(Status (* /*function*/)(Parameters...)) {
-  return {sizeof(Status), (sizeof(Parameters) + (std::is_floating_point_v<Parameters> ? 100 : 0))...};
+using gpu_suite::same;
+namespace blas_lt = gpu::blas_lt;
+
+TEST(Declarations, FunctionsMatch) {
+  GK_CUDA_DRIVER_FUNCTIONS(GK_CHECK_FUNCTION);
+  GK_NVRTC_FUNCTIONS(GK_CHECK_FUNCTION);
+  GK_BLAS_LT_FUNCTIONS(GK_CHECK_FUNCTION, cublasLt);
+  GK_CUDNN_FUNCTIONS(GK_CHECK_FUNCTION);
 }
 
-// Newer headers no longer declare these versions, which every driver still exports.
-#undef cuStreamUpdateCaptureDependencies
-constexpr PFN_cuStreamUpdateCaptureDependencies_v11030 cuStreamUpdateCaptureDependencies = nullptr;
-constexpr PFN_cuStreamGetCaptureInfo_v11030 cuStreamGetCaptureInfo_v2 = nullptr;
+GK_CUBLAS_CONSTANTS(GK_CHECK_CONSTANT);
+GK_CUDNN_CONSTANTS(GK_CHECK_CONSTANT);
 
-#define GK_CHECK_FUNCTION(name, ...)                                                                      \
-  EXPECT_EQ(passing(std::decay_t<decltype(name)>()), passing(static_cast<int (*)(__VA_ARGS__)>(nullptr))) \
-      << #name;
-#define GK_CHECK_CONSTANT(name, value) static_assert((name) == (value));
-
-TEST(Declarations,
-     FunctionsMatch){GK_CUDA_DRIVER_FUNCTIONS(GK_CHECK_FUNCTION) GK_NVRTC_FUNCTIONS(GK_CHECK_FUNCTION)
-                         GK_CUBLAS_FUNCTIONS(GK_CHECK_FUNCTION) GK_CUDNN_FUNCTIONS(GK_CHECK_FUNCTION)}
-
-GK_CUBLAS_CONSTANTS(GK_CHECK_CONSTANT) GK_CUDNN_CONSTANTS(GK_CHECK_CONSTANT)
-
-    template <class A, class B>
-    constexpr bool same(A a, B b) {
-  return static_cast<int>(a) == static_cast<int>(b);
-}
-
-static_assert(same(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY) &&
-              same(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU));
+static_assert(same(gpu::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY) &&
+              same(gpu::kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU));
 static_assert(same(DeviceAttribute::multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
 static_assert(same(DeviceAttribute::kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE));
 static_assert(same(DeviceAttribute::memory_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE));
@@ -70,11 +60,11 @@ static_assert(same(FunctionAttribute::large_clusters, CU_FUNC_ATTRIBUTE_NON_PORT
 static_assert(same(LaunchAttribute::Id::cluster, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION));
 static_assert(same(LaunchAttribute::Id::programmatic_serialization,
                    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION));
-static_assert(same(kStreamNonBlocking, CU_STREAM_NON_BLOCKING) &&
-              same(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING));
-static_assert(same(kHostPortableAndMapped, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
-static_assert(same(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED));
-static_assert(same(kSetCaptureDependencies, CU_STREAM_SET_CAPTURE_DEPENDENCIES));
+static_assert(same(gpu::kStreamNonBlocking, CU_STREAM_NON_BLOCKING) &&
+              same(gpu::kEventWithoutTiming, CU_EVENT_DISABLE_TIMING));
+static_assert(same(gpu::kHostPortableAndMapped, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
+static_assert(same(gpu::kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED));
+static_assert(same(gpu::kSetCaptureDependencies, CU_STREAM_SET_CAPTURE_DEPENDENCIES));
 
 static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
 static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
@@ -83,8 +73,18 @@ static_assert(offsetof(LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream
 static_assert(sizeof(KernelNodeParams) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
 static_assert(offsetof(KernelNodeParams, parameters) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
 static_assert(sizeof(gpu::device::TensorMap) == sizeof(CUtensorMap));
-static_assert(sizeof(cublas::Suggestion) == sizeof(cublasLtMatmulHeuristicResult_t));
-static_assert(offsetof(cublas::Suggestion, status) == offsetof(cublasLtMatmulHeuristicResult_t, state));
+
+static_assert(cublas::kAlgorithmBytes + sizeof(blas_lt::Verdict) == sizeof(cublasLtMatmulHeuristicResult_t));
+static_assert(cublas::kAlgorithmBytes + offsetof(blas_lt::Verdict, status) ==
+              offsetof(cublasLtMatmulHeuristicResult_t, state));
+static_assert(same(blas_lt::kFloat, CUDA_R_32F) && same(blas_lt::kHalf, CUDA_R_16F) &&
+              same(blas_lt::kBrainHalf, CUDA_R_16BF));
+static_assert(same(blas_lt::kNoEpilogue, CUBLASLT_EPILOGUE_DEFAULT) &&
+              same(blas_lt::kRelu, CUBLASLT_EPILOGUE_RELU));
+static_assert(same(blas_lt::kBias, CUBLASLT_EPILOGUE_BIAS) && same(blas_lt::kGelu, CUBLASLT_EPILOGUE_GELU));
+static_assert(same(blas_lt::kMostWorkspaceAttribute, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES));
+static_assert(CUBLAS_OP_T == CUBLAS_OP_N + 1);
+static_assert(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES == CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + 3);
 
 }  // namespace
 }  // namespace gk::cuda

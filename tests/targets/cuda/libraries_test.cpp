@@ -56,7 +56,8 @@ void expect_library_agrees(const Graph& g, const std::shared_ptr<runtime::Target
 }
 
 TEST_P(Libraries, Products) {
-  if (GetParam() == Backend::emulator) GTEST_SKIP() << "The emulator has no libraries.";
+  if (GetParam() == Backend::emulator || is_amd())
+    GTEST_SKIP() << "Only NVIDIA's cards have these libraries.";
   Graph g;
   const Value x = g.input(DType::f32, {kN, 256});
   const Value residual = g.input(DType::f32, {kN, 1024});
@@ -70,7 +71,8 @@ TEST_P(Libraries, Products) {
 }
 
 TEST_P(Libraries, Convolutions) {
-  if (GetParam() == Backend::emulator) GTEST_SKIP() << "The emulator has no libraries.";
+  if (GetParam() == Backend::emulator || is_amd())
+    GTEST_SKIP() << "Only NVIDIA's cards have these libraries.";
   Graph g;
   const Value x = g.input(DType::f16, {kN, 32, kM, kM});
   const Value first = g.map(Fn::relu, {convolve(g, x, 128, 1)});

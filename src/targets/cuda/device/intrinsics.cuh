@@ -28,6 +28,12 @@ GK_DEVICE u8* shared_memory() {
   return dynamic_shared_memory;
 }
 
+/// Shared memory whose size is known when compiling. See Architecture::declares_shared_memory.
+template <int Bytes>
+GK_DEVICE u8* fixed_shared_memory() {
+  return shared_memory();
+}
+
 GK_DEVICE u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
@@ -47,7 +53,8 @@ GK_DEVICE void release_dependents() {
 #endif
 }
 
-GK_DEVICE u64 clock_nanoseconds() {
+/// See Driver::tick_nanoseconds.
+GK_DEVICE u64 clock_ticks() {
   u64 time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
   return time;

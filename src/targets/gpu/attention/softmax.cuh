@@ -1,16 +1,15 @@
-// Softmax over tiles of scores held as tensor-core accumulators, for the tiled attention kernels.
-//
-// A warp holds 16 rows. Element 4 j + 2 r + c of a lane is row lane / 4 + 8 r, column 8 j + 2 (lane % 4) + c.
+// Softmax over tiles of scores that a warp holds for 16 rows, in the layout of fragments.cuh.
 #pragma once
 
 #include "targets/gpu/attention/problem.cuh"
+#include "targets/gpu/device/fragments.cuh"
 #include "targets/gpu/device/functions.cuh"
 
 namespace gk::gpu::device::attention {
 
-GK_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % 32); }
-GK_DEVICE int fragment_row(int r) { return lane_index() / 4 + 8 * r; }
-GK_DEVICE int fragment_column(int j) { return 8 * j + 2 * (lane_index() % 4); }
+/// The columns of a tile of which each lane holds this many elements.
+template <int kCount>
+constexpr int kTileColumns = kCount / kLaneSums * 16;
 
 /// a * b, which the compiler cannot fuse with a later sum.
 GK_DEVICE f32 rounded_product(f32 a, f32 b) { return fmaf(a, b, 0.0F); }
@@ -18,13 +17,13 @@ GK_DEVICE f32 rounded_product(f32 a, f32 b) { return fmaf(a, b, 0.0F); }
 /// Hides the keys of a tile that lie past the end, or in the future of a row.
 template <int kCount>
 GK_DEVICE void hide_keys(f32 (&scores)[kCount], const Problem& problem, int first_query, int first_key) {
-  if (first_key + 2 * kCount <= visible_keys(problem, first_query)) return;
+  if (first_key + kTileColumns<kCount> <= visible_keys(problem, first_query)) return;
 #pragma unroll
-  for (int r = 0; r < 2; ++r) {
+  for (int r = 0; r < kLaneRows; ++r) {
     const int end = visible_keys(problem, first_query + fragment_row(r)) - first_key - fragment_column(0);
 #pragma unroll
-    for (int i = 0; i < kCount / 2; ++i) {
-      if (8 * (i / 2) + i % 2 >= end) scores[4 * (i / 2) + 2 * r + i % 2] = -infinity();
+    for (int i = 0; i < kCount; ++i) {
+      if (row_number(i) == r && column_offset(i) >= end) scores[i] = -infinity();
     }
   }
 }
@@ -35,21 +34,23 @@ class BiasTile {
  public:
   /// From the matrix of one head in global memory.
   GK_DEVICE void read(const Problem& problem, const Bias* bias, int first_query, int first_key) {
-    const Bias* rows[2];
+    const Bias* rows[kLaneRows];
 #pragma unroll
-    for (int r = 0; r < 2; ++r) {
+    for (int r = 0; r < kLaneRows; ++r) {
       const int query = lesser(first_query + fragment_row(r), problem.queries - 1);
       rows[r] = bias + query * problem.bias.row + first_key + fragment_column(0);
     }
-    if (problem.bias_is_paired && first_key + 2 * kCount <= problem.keys) {
+    if (problem.bias_is_paired && first_key + kTileColumns<kCount> <= problem.keys) {
 #pragma unroll
-      for (int i = 0; i < kCount / 2; ++i) pairs_[i] = load_first<2, 2, false>(rows[i % 2] + 8 * (i / 2), 2);
+      for (int i = 0; i < kCount / 2; ++i)
+        pairs_[i] = load_first<2, 2, false>(rows[row_number(2 * i)] + column_offset(2 * i), 2);
     } else {
       const int last = problem.keys - 1 - first_key - fragment_column(0);
 #pragma unroll
       for (int i = 0; i < kCount / 2; ++i) {
-        const Bias* row = rows[i % 2];
-        const Vec<Bias, 2> pair = {{row[lesser(8 * (i / 2), last)], row[lesser(8 * (i / 2) + 1, last)]}};
+        const Bias* row = rows[row_number(2 * i)];
+        const int column = column_offset(2 * i);
+        const Vec<Bias, 2> pair = {{row[lesser(column, last)], row[lesser(column + 1, last)]}};
         pairs_[i] = bit_cast<Packed<Bias, 2>>(pair);
       }
     }
@@ -64,7 +65,7 @@ class BiasTile {
   Packed<Bias, 2> pairs_[kCount / 2];
 };
 
-/// The weights exp(score - pivot) and their sums, for a lane's two rows.
+/// The weights exp(score - pivot) and their sums, for a lane's rows.
 ///
 /// Any pivot gives the same softmax, as long as no weight overflows and the largest does not vanish. So the
 /// pivot is the largest score of the first tile, and moves only when a later tile's weights come out too
@@ -77,28 +78,29 @@ class RunningSoftmax {
   template <int kCount, int kResults, class Emit>
   GK_DEVICE void step(f32 (&scores)[kCount], f32 factor, f32 (&result)[kResults], Emit emit) {
     bool move = must_move_;
-    f32 tile_sum[2];
+    f32 tile_sum[kLaneRows];
 #pragma unroll 1
     while (true) {
       if (move) move_pivot(scores, factor, result);
       const f32 slope = factor * kLog2E;
 #pragma unroll
       for (int i = 0; i < kCount / 2; ++i) {
-        const f32 first = approximate_exp2(fmaf(scores[2 * i], slope, offset_[i % 2]));
-        const f32 second = approximate_exp2(fmaf(scores[2 * i + 1], slope, offset_[i % 2]));
-        tile_sum[i % 2] = i < 2 ? first + second : tile_sum[i % 2] + (first + second);
+        const int r = row_number(2 * i);
+        const f32 first = approximate_exp2(fmaf(scores[2 * i], slope, offset_[r]));
+        const f32 second = approximate_exp2(fmaf(scores[2 * i + 1], slope, offset_[r]));
+        tile_sum[r] = column_offset(2 * i) == 0 ? first + second : tile_sum[r] + (first + second);
         emit(i, first, second);
       }
-      if (move || !any_in_warp(fmaxf(tile_sum[0], tile_sum[1]) > kLargestWeight)) break;
+      if (move || !any_in_warp(fmaxf(tile_sum[0], tile_sum[kLaneRows - 1]) > kLargestWeight)) break;
       move = true;
     }
-    sum_[0] += tile_sum[0];
-    sum_[1] += tile_sum[1];
+#pragma unroll
+    for (int r = 0; r < kLaneRows; ++r) sum_[r] += tile_sum[r];
   }
 
   /// What the result of row `r` must be multiplied by. The whole warp calls this.
   GK_DEVICE f32 normaliser(const Problem& problem, int r) const {
-    return normaliser_of(problem, warp_sum<4>(sum_[r]));
+    return normaliser_of(problem, merge_row(sum_[r], [](f32 a, f32 b) { return a + b; }));
   }
 
  private:
@@ -108,15 +110,16 @@ class RunningSoftmax {
 
   template <int kCount, int kResults>
   GK_DEVICE void move_pivot(f32 (&scores)[kCount], f32& factor, f32 (&result)[kResults]) {
-    f32 shrink[2];
+    f32 shrink[kLaneRows];
 #pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      f32 largest[2] = {scores[2 * r], scores[2 * r + 1]};
+    for (int r = 0; r < kLaneRows; ++r) {
+      f32 largest[2] = {scores[kRun * r], scores[kRun * r + 1]};
 #pragma unroll
-      for (int i = 2; i < kCount / 2; ++i) {
-        largest[i % 2] = fmaxf(largest[i % 2], scores[4 * (i / 2) + 2 * r + i % 2]);
+      for (int i = kRun * r + 2; i < kCount; ++i) {
+        if (row_number(i) == r) largest[i % 2] = fmaxf(largest[i % 2], scores[i]);
       }
-      const f32 pivot = fmaxf(pivot_[r], rounded_product(warp_max<4>(fmaxf(largest[0], largest[1])), factor));
+      const f32 top = merge_row(fmaxf(largest[0], largest[1]), [](f32 a, f32 b) { return fmaxf(a, b); });
+      const f32 pivot = fmaxf(pivot_[r], rounded_product(top, factor));
       shrink[r] = weight_of(pivot_[r], pivot);
       sum_[r] *= shrink[r];
       pivot_[r] = pivot;
@@ -124,16 +127,16 @@ class RunningSoftmax {
     }
     if (has_result_) {
 #pragma unroll
-      for (int i = 0; i < kResults; ++i) result[i] *= shrink[i / 2 % 2];
+      for (int i = 0; i < kResults; ++i) result[i] *= shrink[row_number(i)];
     }
     has_result_ = true;
 
     // A huge pivot, such as a mask of the lowest float, is subtracted before log2(e) comes in, on every tile.
-    must_move_ = any_in_warp(fmaxf(fabsf(pivot_[0]), fabsf(pivot_[1])) > kLargestFoldedPivot);
+    must_move_ = any_in_warp(fmaxf(fabsf(pivot_[0]), fabsf(pivot_[kLaneRows - 1])) > kLargestFoldedPivot);
     if (must_move_) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        const f32 pivot = pivot_[i / 2 % 2];
+        const f32 pivot = pivot_[row_number(i)];
         scores[i] = rounded_product(scores[i], factor) - (pivot == -infinity() ? 0.0F : pivot);
       }
       factor = 1.0F;
@@ -141,6 +144,7 @@ class RunningSoftmax {
     }
   }
 
+  // For as many rows as a lane has on any device.
   f32 pivot_[2] = {-infinity(), -infinity()};
   f32 offset_[2] = {0.0F, 0.0F};  ///< Added to score * log2(e).
   f32 sum_[2] = {0.0F, 0.0F};     ///< Of this lane's columns.

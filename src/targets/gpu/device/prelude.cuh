@@ -1,5 +1,5 @@
 // What every kernel starts with. Besides this, kernels may use threadIdx, blockIdx, blockDim, gridDim,
-// __shared__, __syncthreads, __syncwarp, __threadfence and C's mathematical functions.
+// __shared__, __syncthreads, __threadfence and C's mathematical functions.
 #pragma once
 
 #include "intrinsics.cuh"  // Each compiler brings its own.
@@ -126,6 +126,9 @@ GK_DEVICE void store(T* address, const Vec<T, N>& value) {
 }
 
 // Exchanges in a warp, all of whose threads must take part.
+
+/// In a block whose width is a multiple of a warp.
+GK_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
 
 template <class T>
 GK_DEVICE T shuffle_xor(T value, int mask) {

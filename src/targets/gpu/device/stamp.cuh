@@ -12,7 +12,7 @@ struct Params {
 GK_DEVICE void run(const Params& params) {
   release_dependents();
   wait_for_inputs();
-  *params.time = clock_nanoseconds();
+  *params.time = clock_ticks();
 }
 
 }  // namespace gk::gpu::device::stamp

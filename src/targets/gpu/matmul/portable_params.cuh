@@ -5,9 +5,6 @@
 
 namespace gk::gpu::device {
 
-/// The tiled kernel takes the summed axis in blocks of this many bytes.
-constexpr int kTiledDepthBytes = 64;
-constexpr int kTiledStages = 3;
 /// Rows in shared memory are this much longer than their contents, which spreads them over the banks.
 constexpr int kTiledPaddingBytes = 16;
 
@@ -32,7 +29,7 @@ struct WindowAxis {
 };
 
 /// Where the window of one output pixel starts, perhaps outside the image.
-struct WindowCorner {
+struct alignas(16) WindowCorner {
   i64 offset;
   int at[3];
 };

@@ -5,21 +5,14 @@
 #include "targets/gpu/epilogue.h"
 #include "targets/gpu/matmul/portable_params.cuh"
 #include "targets/gpu/matmul/steps.h"
+#include "targets/gpu/matmul/tilings.h"
+#include "targets/gpu/matrix_cores.h"
 
 namespace gk::gpu::matmul {
 namespace {
 
-constexpr int kSmallTile = 64;
-constexpr int kLargeTile = 128;
 constexpr std::int64_t kMostSplits = 16;
 constexpr std::int64_t kFewestBlocksInSplit = 4;
-
-std::int64_t shared_bytes(std::int64_t tile) {
-  const std::int64_t stages =
-      2 * tile * device::kTiledStages * (device::kTiledDepthBytes + device::kTiledPaddingBytes);
-  const std::int64_t corners = tile * std::int64_t{sizeof(device::WindowCorner)};
-  return std::max(stages + corners, tile * (tile * 4 + device::kTiledPaddingBytes));
-}
 
 /// How many elements of an operand can be read at once.
 int piece_width(const Problem& problem, const Operand& operand, Expr rows) {
@@ -56,32 +49,39 @@ class PortableStep final : public Step {
       matvec_ = add_matvec(context, kernel);
       if (rows.high <= device::kMatvecRows) return;
     }
-    small_ = add_tiled(context, kernel, kSmallTile);
     const auto most = [](Expr size) { return std::min<std::int64_t>(size.range().high, 1 << 20); };
-    if (shared_bytes(kLargeTile) <= architecture_.shared_bytes_per_block &&
-        fills_large_tiles(most(p.outer * p.inner), most(p.m), most(p.n))) {
-      large_ = add_tiled(context, kernel, kLargeTile);
+    for (const Tiling& tiling : tilings_for(architecture_, p.type)) {
+      if (tiled_.empty() ||
+          (may_take(tiling) && fills_device(tiling, most(p.outer * p.inner), most(p.m), most(p.n))))
+        tiled_.push_back(add_tiled(context, kernel, tiling));
     }
   }
 
+  int choices(const Bindings& sizes) const override {
+    return takes_matvec(sizes) ? 1 : static_cast<int>(tiled_.size());
+  }
+
   bool prefers_library(const Bindings& sizes) const override {
-    return library_is_faster_ && shape_at(sizes).tile == kLargeTile && sizes(problem_.k) >= 256;
+    return library_is_faster_ && !takes_matvec(sizes) && best_tiled(sizes) > 0 && sizes(problem_.k) >= 256;
   }
 
-  std::size_t scratch_bytes(const Bindings& sizes, int /*choice*/) const override {
-    const Shape shape = shape_at(sizes);
-    return shape.splits == 1 ? 0 : shape.tiles() * shape.splits * shape.tile * shape.tile * sizeof(float);
+  std::size_t scratch_bytes(const Bindings& sizes, int choice) const override {
+    const Shape shape = shape_at(sizes, choice);
+    const Tiling& tiling = shape.variant->tiling;
+    return shape.splits == 1 ? 0
+                             : shape.tiles() * shape.splits * tiling.rows * tiling.columns * sizeof(float);
   }
 
-  std::string describe(const Bindings& sizes, int /*choice*/) const override {
-    const Shape shape = shape_at(sizes);
-    if (shape.tile == 0) return "matvec";
-    return gk::format("{0} {1}x{1}{2}", uses_mma() ? "mma" : "fma", shape.tile,
+  std::string describe(const Bindings& sizes, int choice) const override {
+    if (takes_matvec(sizes)) return "matvec";
+    const Shape shape = shape_at(sizes, choice);
+    return gk::format("{} {}x{}{}", instruction().empty() ? "fma" : instruction(), shape.variant->tiling.rows,
+                      shape.variant->tiling.columns,
                       shape.splits > 1 ? gk::format(" split {}", shape.splits) : "");
   }
 
-  void record(Recorder& recorder, int /*choice*/) const override {
-    const Shape shape = shape_at(recorder.frame().sizes);
+  void record(Recorder& recorder, int choice) const override {
+    const Shape shape = shape_at(recorder.frame().sizes, choice);
     device::PortableParams params{};
     params.a = bind(recorder, problem_.a);
     params.b = bind(recorder, problem_.b);
@@ -99,12 +99,12 @@ class PortableStep final : public Step {
     params.channels = make_divisor(recorder.size(problem_.channels));
     for (std::size_t i = 0; i < problem_.axes.size(); ++i) params.axes[i] = bind(recorder, problem_.axes[i]);
 
-    const Variant& variant = *(shape.tile == 0 ? matvec_ : shape.tile == kSmallTile ? small_ : large_);
+    const Variant& variant = *shape.variant;
     Launch launch;
     launch.function = variant.function;
     launch.grid = {to_int(shape.tiles()), shape.splits};
-    launch.block = {shape.tile == 0 ? device::kMatvecThreads : 2 * shape.tile};
-    launch.shared_bytes = shared_bytes(shape.tile);
+    launch.block = {variant.tiling.threads};
+    launch.shared_bytes = dynamic_shared_bytes(architecture_, variant.tiling.shared_bytes());
     launch.append(params);
     variant.epilogue.append_arguments(launch, recorder.frame());
     recorder.launch(std::move(launch));
@@ -114,10 +114,11 @@ class PortableStep final : public Step {
   struct Variant {
     FunctionId function;
     Epilogue epilogue;
+    Tiling tiling;  ///< The matrix-vector kernel has only its threads.
   };
 
   struct Shape {
-    std::int64_t tile = 0;  ///< 0 for the matrix-vector kernel.
+    const Variant* variant = nullptr;
     std::int64_t batches = 1;
     std::int64_t down = 1;
     std::int64_t across = 1;
@@ -127,32 +128,65 @@ class PortableStep final : public Step {
     std::int64_t tiles() const { return batches * down * across; }
   };
 
-  bool uses_mma() const { return architecture_.has_mma && is_half(problem_.type); }
-
-  bool fills_large_tiles(std::int64_t batches, std::int64_t m, std::int64_t n) const {
-    const std::int64_t columns = n * problem_.parts;
-    return m > kSmallTile && columns > kSmallTile &&
-           batches * divide_up(m, kLargeTile) * divide_up(columns, kLargeTile) >=
-               architecture_.multiprocessors;
+  std::string_view instruction() const { return matrix_instruction(architecture_, problem_.type); }
+  bool takes_matvec(const Bindings& sizes) const {
+    return matvec_ && sizes(problem_.m) <= device::kMatvecRows;
   }
 
-  Shape shape_at(const Bindings& sizes) const {
+  /// A wide tile is worth compiling only for long sums over aligned rows, and columns that fill it.
+  bool may_take(const Tiling& tiling) const {
+    if (tiling.columns == tiling.rows) return true;
+    const Problem& p = problem_;
+    const std::int64_t columns = p.n.hint() * p.parts;
+    return p.k.hint() >= 1024 &&
+           round_up(columns, tiling.columns) * 10 <= round_up(columns, tiling.rows) * 11 &&
+           std::min(piece_width(p, p.a, p.m), piece_width(p, p.b, p.n)) * size_of(p.type) == 16;
+  }
+
+  std::int64_t count_tiles(const Tiling& tiling, std::int64_t batches, std::int64_t m, std::int64_t n) const {
+    return batches * divide_up(m, tiling.rows) * divide_up(n * problem_.parts, tiling.columns);
+  }
+
+  bool fills_device(const Tiling& tiling, std::int64_t batches, std::int64_t m, std::int64_t n) const {
+    return 2 * m > tiling.rows && 2 * n * problem_.parts > tiling.columns &&
+           4 * count_tiles(tiling, batches, m, n) >= 3 * std::int64_t{architecture_.multiprocessors};
+  }
+
+  /// Of the tiles that fill the device, the larger wins unless its last round leaves too much of it idle.
+  std::size_t best_tiled(const Bindings& sizes) const {
+    const std::int64_t batches = sizes(problem_.outer) * sizes(problem_.inner);
     const std::int64_t m = sizes(problem_.m);
+    const std::int64_t n = sizes(problem_.n);
+    const auto busiest = [&](const Tiling& tiling) {
+      return divide_up(count_tiles(tiling, batches, m, n), architecture_.multiprocessors) * tiling.rows *
+             tiling.columns;
+    };
+    std::size_t best = 0;
+    for (std::size_t i = 1; i < tiled_.size() && fills_device(tiled_[i].tiling, batches, m, n); ++i) {
+      if (best == 0 || 10 * busiest(tiled_[i].tiling) <= 11 * busiest(tiled_[best].tiling)) best = i;
+    }
+    return best;
+  }
+
+  Shape shape_at(const Bindings& sizes, int choice) const {
     const std::int64_t n = sizes(problem_.n);
     Shape shape;
     shape.batches = sizes(problem_.outer) * sizes(problem_.inner);
-    if (matvec_ && m <= device::kMatvecRows) {
+    if (takes_matvec(sizes)) {
+      shape.variant = &*matvec_;
       shape.across = divide_up(n, device::kMatvecThreads / architecture_.warp_size);
       return shape;
     }
-    shape.tile = large_ && fills_large_tiles(shape.batches, m, n) ? kLargeTile : kSmallTile;
-    shape.down = divide_up(m, shape.tile);
-    shape.across = divide_up(n, shape.tile / problem_.parts);
+    shape.variant = &tiled_[(best_tiled(sizes) + choice) % tiled_.size()];
+    const Tiling& tiling = shape.variant->tiling;
+    shape.down = divide_up(sizes(problem_.m), tiling.rows);
+    shape.across = divide_up(n, tiling.columns / problem_.parts);
     const auto depth_bytes = sizes(problem_.k) * static_cast<std::int64_t>(size_of(problem_.type));
-    const std::int64_t blocks = std::max<std::int64_t>(1, divide_up(depth_bytes, device::kTiledDepthBytes));
+    const std::int64_t blocks = std::max<std::int64_t>(1, divide_up(depth_bytes, tiling.depth_bytes));
     const std::int64_t wanted =
         std::min(2 * architecture_.multiprocessors / shape.tiles(), blocks / kFewestBlocksInSplit);
-    shape.blocks_per_split = divide_up(blocks, std::clamp<std::int64_t>(wanted, 1, kMostSplits));
+    shape.blocks_per_split =
+        divide_up(blocks, std::clamp<std::int64_t>(wanted, 1, tiling.may_split ? kMostSplits : 1));
     shape.splits = divide_up(blocks, shape.blocks_per_split);
     return shape;
   }
@@ -167,36 +201,38 @@ class PortableStep final : public Step {
                          .text = kernel_text(epilogue.text(), "PortableParams", call),
                          .max_threads = device::kMatvecThreads,
                          .cost = 15}),
-            epilogue};
+            epilogue,
+            {.threads = device::kMatvecThreads}};
   }
 
-  Variant add_tiled(Context& context, const kir::Kernel& kernel, int tile) const {
+  Variant add_tiled(Context& context, const kir::Kernel& kernel, const Tiling& tiling) const {
     const Problem& p = problem_;
     // The columns of one call of the epilogue must not reach into the next group.
     const bool grouped = p.has_window() && p.inner != 1;
     const Epilogue epilogue(context.plan(), kernel, {.width = grouped ? common_alignment({p.n}, 8) : 8});
-    const auto panel = [&](const Operand& operand, Expr rows) {
-      return gk::format("Panel<{}, {}, {}, {}>", type_name(p), tile, operand.depth_is_contiguous,
-                        piece_width(p, operand, rows));
+    const auto panel = [&](const Operand& operand, Expr rows, std::int64_t tile_rows) {
+      return gk::format("Panel<{}, {}, {}, {}, {}>", type_name(p), tile_rows, tiling.depth_bytes,
+                        operand.depth_is_contiguous, piece_width(p, operand, rows));
     };
     const std::string call = gk::format(
-        "TiledKernel<{}, {}, {}<{}>, {}, {}, Epilogue>(p.own, p.epilogue).run()", panel(p.a, p.m),
-        panel(p.b, p.n), uses_mma() ? "MmaSums" : "ScalarSums", tile, p.axes.size(), architecture_.has_mma);
-    return {context.add({.name = gk::format("{}_tile{}", kernel.name, tile),
+        "TiledKernel<{}, {}, {}, Tiling<{}, {}, {}, {}, {}, {}>, {}, Epilogue>(p.own, p.epilogue).run()",
+        panel(p.a, p.m, tiling.rows), panel(p.b, p.n, tiling.columns),
+        instruction().empty() ? "ScalarSums" : "MatrixSums", tiling.threads, tiling.stages,
+        architecture_.has_mma, tiling.slabs, tiling.shared_bytes(), tiling.may_split, p.axes.size());
+    return {context.add({.name = gk::format("{}_tile{}x{}", kernel.name, tiling.rows, tiling.columns),
                          .includes = {"targets/gpu/matmul/tiled.cuh"},
                          .text = kernel_text(epilogue.text(), "PortableParams", call),
-                         .max_threads = 2 * tile,
-                         .min_blocks = 2,
+                         .max_threads = tiling.threads,
+                         .min_blocks = tiling.columns > tiling.rows ? 1 : 2,
                          .cost = 30}),
-            epilogue};
+            epilogue, tiling};
   }
 
   Problem problem_;
   const Architecture& architecture_;
   bool library_is_faster_;  ///< On large problems. In true fp32, cuDNN is not.
   std::optional<Variant> matvec_;
-  std::optional<Variant> small_;
-  std::optional<Variant> large_;
+  std::vector<Variant> tiled_;  ///< From the smallest tile up.
 };
 
 }  // namespace

@@ -75,7 +75,7 @@ class Narrow : public gpu_suite::GpuTest {
   /// Only Hopper has 8-bit kernels, and the emulator is no Hopper.
   void expect_8bit_kernels() const {
     if (GetParam() == gpu_suite::Backend::device) return;
-    EXPECT_EQ(widened() > 0, emulates());
+    EXPECT_EQ(widened() > 0, emulates() || is_amd());
   }
 };
 
@@ -171,7 +171,7 @@ TEST_P(Narrow, Int4AtAnyNumberOfRows) {
   std::vector<gpu_suite::Shapes> runs;
   for (const std::int64_t rows : {1, 7, 9, 131}) runs.push_back({{rows, 1216}, {rows, 147}});
   check_shapes(g, runs);
-  EXPECT_EQ(widened(), 0);
+  EXPECT_EQ(widened(), is_amd() ? 1 : 0);
 }
 
 TEST_P(Narrow, Int4GatedUnitAfterANorm) {

@@ -7,14 +7,14 @@
 
 #include "targets/gpu/library_step.h"
 
-namespace gk::cuda {
+namespace gk::gpu {
 
 /// Planning is slow, and a model's layers repeat their problems.
 template <class Problem>
 class PlanCache {
  public:
-  std::vector<gpu::Algorithm> find_or_plan(const Problem& problem,
-                                           const std::function<std::vector<gpu::Algorithm>()>& plan) {
+  std::vector<Algorithm> find_or_plan(const Problem& problem,
+                                      const std::function<std::vector<Algorithm>()>& plan) {
     const std::scoped_lock lock(mutex_);
     if (const auto known = plans_.find(problem); known != plans_.end()) return known->second;
     if (plans_.size() >= kMostPlans) plans_.clear();
@@ -24,7 +24,7 @@ class PlanCache {
  private:
   static constexpr std::size_t kMostPlans = 4096;
   std::mutex mutex_;
-  std::map<Problem, std::vector<gpu::Algorithm>> plans_;
+  std::map<Problem, std::vector<Algorithm>> plans_;
 };
 
-}  // namespace gk::cuda
+}  // namespace gk::gpu

@@ -1,0 +1,48 @@
+#include "targets/gpu/matmul/tilings.h"
+
+#include <algorithm>
+
+#include "targets/gpu/matmul/portable_params.cuh"
+#include "targets/gpu/matrix_cores.h"
+
+namespace gk::gpu::matmul {
+namespace {
+
+std::int64_t stage_bytes(const Tiling& tiling) {
+  return tiling.stages * (tiling.rows + tiling.columns) * (tiling.depth_bytes + device::kTiledPaddingBytes) +
+         tiling.rows * std::int64_t{sizeof(device::WindowCorner)};
+}
+
+std::int64_t slab_bytes(const Tiling& tiling) {
+  return tiling.rows / tiling.slabs * (tiling.columns * 4 + device::kTiledPaddingBytes);
+}
+
+}  // namespace
+
+std::int64_t Tiling::shared_bytes() const { return std::max(stage_bytes(*this), slab_bytes(*this)); }
+
+std::vector<Tiling> tilings_for(const Architecture& architecture, DType type) {
+  const int warp = architecture.warp_size;
+  std::vector<Tiling> tilings;
+  if (matrix_instruction(architecture, type).empty()) {
+    tilings = {{64, 64, 128}, {128, 128, 256}};
+  } else if (architecture.has_wmma) {
+    // Its registers do not hold a warp's 64 by 64 sums beside the operands and the copies under way.
+    tilings = {{64, 64, 4 * warp}, {128, 128, 8 * warp}};
+  } else {
+    tilings = {{64, 64, 4 * warp}, {128, 128, 4 * warp}};
+    // Half precision is so quick that a square tile would wait for the cache.
+    if (is_half(type)) tilings.push_back({128, 256, 8 * warp, 128});
+  }
+  tilings.front().may_split = true;
+  const std::int64_t room = architecture.shared_bytes_per_block;
+  for (Tiling& tiling : tilings) {
+    if (architecture.has_mma) tiling.stages = 3;
+    if (stage_bytes(tiling) > room) tiling.depth_bytes /= 2;
+    while (!tiling.may_split && slab_bytes(tiling) > stage_bytes(tiling)) tiling.slabs *= 2;
+  }
+  std::erase_if(tilings, [&](const Tiling& tiling) { return tiling.shared_bytes() > room; });
+  return tilings;
+}
+
+}  // namespace gk::gpu::matmul

@@ -1,0 +1,28 @@
+// The shapes in which tiled.cuh is compiled.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/dtype.h"
+#include "targets/gpu/architecture.h"
+
+namespace gk::gpu::matmul {
+
+struct Tiling {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  int threads = 0;
+  int depth_bytes = 64;  ///< Of one block of the summed axis.
+  int stages = 2;
+  int slabs = 1;  ///< The stretches of rows in which a tile passes to the epilogue.
+  bool may_split = false;
+
+  std::int64_t shared_bytes() const;
+};
+
+/// From the smallest tile to the largest.
+std::vector<Tiling> tilings_for(const Architecture& architecture, DType type);
+
+}  // namespace gk::gpu::matmul
