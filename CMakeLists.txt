@@ -6,10 +6,7 @@ option(GRAPHKILN_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Layers.cmake)
-
-find_package(Threads REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+include(cmake/Dependencies.cmake)
 
 gk_layer(base FOLDERS base sym LINKS Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(gk_base SYSTEM PUBLIC ${FMT_INCLUDE_DIR})

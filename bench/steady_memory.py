@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs one program 10,000 times at random shapes, and prints the memory in use after each tenth.
 
-The exit status is 1 if the most in the second half is over 4 MiB more than the most in the first.
+The exit status is 1 if the most in the second half is over 2 MiB more than the most in the first.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import onnx.parser
 
 import graphkiln
 
-SLACK_MIB = 4
+SLACK_MIB = 2
 
 # A convolution, attention, and a size that depends on data.
 MODEL = """<ir_version: 9, opset_import: ["": 18]>
@@ -69,14 +69,14 @@ def main() -> None:
         graphkiln.quantize_fp16(program)
     program.compile(graphkiln.get_target(arguments.target))
     pixels = random.standard_normal(8 * 8 * 40 * 40, np.float32)
-    shapes, used = set(), []
+    seen, used = np.zeros((9, 41, 41), bool), []
     print("| runs | distinct shapes | host, MiB | device, MiB |\n|---:|---:|---:|---:|")
     for tenth in range(1, 11):
-        for batch, height, width in random.integers(1, (9, 41, 41), (arguments.runs // 10, 3)).tolist():
-            shapes.add((batch * 64 + height) * 64 + width)
+        for batch, height, width in random.integers(1, seen.shape, (arguments.runs // 10, 3)).tolist():
+            seen[batch, height, width] = True
             program.run({"x": pixels[: batch * 8 * height * width].reshape(batch, 8, height, width)})
         used.append((host_mib(), device_mib() if arguments.target == "gpu" else 0))
-        print(f"| {arguments.runs // 10 * tenth} | {len(shapes)} | {used[-1][0]:.1f} | {used[-1][1]:.1f} |")
+        print(f"| {arguments.runs // 10 * tenth} | {seen.sum()} | {used[-1][0]:.1f} | {used[-1][1]:.1f} |")
     sys.exit(bool((np.max(used[5:], axis=0) > np.max(used[:5], axis=0) + SLACK_MIB).any()))
 
 

@@ -10,4 +10,10 @@ install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
 install(EXPORT graphkiln FILE graphkilnConfig.cmake NAMESPACE graphkiln::
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/graphkiln COMPONENT development)
 
+# Every later release keeps the interface.
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(graphkilnConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/graphkilnConfigVersion.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/graphkiln COMPONENT development)
+
 include(${CMAKE_CURRENT_LIST_DIR}/Compatibility.cmake)

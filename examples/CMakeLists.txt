@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.22)
 project(graphkiln_examples LANGUAGES CXX)
 
 if(NOT TARGET graphkiln::graphkiln)
-  find_package(graphkiln REQUIRED)
+  find_package(graphkiln 0.1 REQUIRED)
 endif()
 
 add_executable(dynamic_batch dynamic_batch.cpp)

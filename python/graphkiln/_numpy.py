@@ -54,7 +54,7 @@ def is_shared(array: Array, data: object) -> bool:
 
 
 def to_dense(data: object) -> tuple[Array, Handle]:
-    """A dense, aligned array in the machine's byte order, and its shape. It is `data` itself if that is one."""
+    """A dense, aligned array in the machine's byte order (`data` itself if that is one), and its shape."""
     try:
         array = np.asarray(data)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -1,6 +1,4 @@
 # Only Highway's headers are used, so the binaries need no libhwy.
-find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
-
 gk_layer(cpu FOLDERS targets/cpu LINKS gk_runtime)
 target_include_directories(gk_cpu SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 

@@ -1,0 +1,22 @@
+# Names every missing library at once, since a `pip install` shows little else.
+set(missing "")
+function(gk_need variable header debian_package)
+  find_path(${variable} ${header})
+  if(NOT ${variable})
+    set(missing "${missing} ${debian_package}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+gk_need(FMT_INCLUDE_DIR fmt/core.h libfmt-dev)
+gk_need(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp libprotozero-dev)
+gk_need(HIGHWAY_INCLUDE_DIR hwy/highway.h libhwy-dev)
+gk_need(XXHASH_INCLUDE_DIR xxhash.h libxxhash-dev)
+gk_need(JSON_INCLUDE_DIR nlohmann/json.hpp nlohmann-json3-dev)
+gk_need(CLI11_INCLUDE_DIR CLI/CLI.hpp libcli11-dev)
+if(missing)
+  message(FATAL_ERROR "Headers that graphkiln is built with are missing. On Debian or Ubuntu:\n  apt-get install${missing}")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include_directories(SYSTEM ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
