@@ -16,5 +16,6 @@
 #include <graphkiln/c/quantize.h>
 #include <graphkiln/c/read.h>
 #include <graphkiln/c/shape.h>
+#include <graphkiln/c/trace.h>
 
 #endif

@@ -47,6 +47,7 @@ from ._quantize import (
 )
 from ._shape import shape
 from ._tf import parse_tf
+from ._trace import trace_info
 
 __version__ = "0.1.0"
 
@@ -94,4 +95,5 @@ __all__ = [
     "shape",
     "target",
     "to_gpu",
+    "trace_info",
 ]

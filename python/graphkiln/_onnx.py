@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from ctypes import c_char_p, c_int64, c_size_t
+from ctypes import c_bool, c_char_p, c_int64, c_size_t
 
 from . import _native
-from ._errors import UnsupportedError
 from ._native import FileName, Handle, encode_path
 from ._program import program
 from ._shape import dimensions_to_native, dynamic_dimension
@@ -22,11 +21,8 @@ _NEEDLESS = {
 
 
 def _check_needless(options: Mapping[str, object]) -> None:
-    for name, value in options.items():
-        if name == "skip_unknown_operators":
-            if value:
-                raise UnsupportedError("unknown operators cannot be skipped, as their shapes are unknown too")
-        elif name not in _NEEDLESS:
+    for name in options:
+        if name not in _NEEDLESS:
             raise TypeError(f"unexpected keyword argument {name!r}")
 
 
@@ -36,8 +32,10 @@ def _options(
     map_input_dims: Mapping[str, Iterable[int]] | None,
     map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None,
     input_lengths: Mapping[str, int] | None,
+    skip_unknown_operators: bool,
 ) -> Handle:
     options = _native.new("onnx_options")
+    _native.call("onnx_options_set_skip_unknown_operators", options, c_bool(skip_unknown_operators))
 
     def put(setting: str, name: str, *value: object) -> None:
         _native.call(f"onnx_options_set_{setting}", options, _native.encode(name), *value)
@@ -64,6 +62,7 @@ def parse_onnx(
     map_input_dims: Mapping[str, Iterable[int]] | None = None,
     map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None = None,
     input_lengths: Mapping[str, int] | None = None,
+    skip_unknown_operators: bool = False,
     **needless: object,
 ) -> program:
     """Reads a model. A dimension that it leaves open stays open, unless it is pinned here.
@@ -76,10 +75,19 @@ def parse_onnx(
         map_dyn_input_dims: Gives typical dimensions of inputs, to tune for. Other sizes still run.
         input_lengths: The lengths of inputs that are sequences, whose elements become the parameters
             "name[0]", "name[1]" and so on; or -1 for an optional input that is left empty.
+        skip_unknown_operators: Keeps each operator that graphkiln lacks as a placeholder with the type of its
+            first input, so that the program can be read. It cannot be run.
         needless: MIGraphX's options that have no use here, such as `max_loop_iterations`, are ignored.
     """
     _check_needless(needless)
-    options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
+    options = _options(
+        default_dim_value,
+        dim_params,
+        map_input_dims,
+        map_dyn_input_dims,
+        input_lengths,
+        skip_unknown_operators,
+    )
     return program(Handle("program", "parse_onnx", encode_path(filename), options))
 
 
@@ -91,12 +99,20 @@ def parse_onnx_buffer(
     map_input_dims: Mapping[str, Iterable[int]] | None = None,
     map_dyn_input_dims: Mapping[str, Iterable[dynamic_dimension]] | None = None,
     input_lengths: Mapping[str, int] | None = None,
+    skip_unknown_operators: bool = False,
     external_data_path: FileName = "",
     **needless: object,
 ) -> program:
     """As `parse_onnx`, from a model's bytes, with its side files in the folder `external_data_path`."""
     _check_needless(needless)
-    options = _options(default_dim_value, dim_params, map_input_dims, map_dyn_input_dims, input_lengths)
+    options = _options(
+        default_dim_value,
+        dim_params,
+        map_input_dims,
+        map_dyn_input_dims,
+        input_lengths,
+        skip_unknown_operators,
+    )
     _native.call("onnx_options_set_external_data_path", options, encode_path(external_data_path))
     data = buffer if isinstance(buffer, bytes) else bytes(memoryview(buffer))
     return program(Handle("program", "parse_onnx_buffer", data, c_size_t(len(data)), options))

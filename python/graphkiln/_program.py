@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import json
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from ctypes import c_bool, c_char_p, c_size_t
 from dataclasses import dataclass
 
-from . import _native, _run
+from . import _native, _run, _trace
 from ._argument import argument, arguments_from_native, to_arguments
 from ._errors import CompileWarning, InvalidInputError
 from ._native import Handle
@@ -134,6 +134,16 @@ class program:
     def finish(self) -> None:
         """Waits for queued runs, and raises InvalidInputError if one met an index out of range."""
         _native.call("program_finish", self._handle)
+
+    def run_trace(
+        self, params: Mapping[str, object], callback: Callable[[_trace.trace_info], object]
+    ) -> list[argument]:
+        """As `run`, but waits for each instruction and calls back with each of its results.
+
+        The callback must not run or change this program. What it raises ends the run and reaches the caller.
+        """
+        parameters = _Parameters(params)
+        return _trace.run_trace(self._handle, parameters.handle, callback)
 
     def _warn_of_overflow(self, results: list[argument]) -> None:
         from . import _numpy

@@ -139,7 +139,10 @@ Tensor filled_tensor(DType type, const Ints& shape, double value) {
 }
 
 std::vector<Tensor> generate_inputs(const ir::Module& module, std::uint64_t seed) {
-  const Bindings sizes = typical_sizes(module);
+  return generate_inputs(module, typical_sizes(module), seed);
+}
+
+std::vector<Tensor> generate_inputs(const ir::Module& module, const Bindings& sizes, std::uint64_t seed) {
   std::vector<Tensor> inputs;
   for (const ir::Value parameter : module.parameters()) {
     inputs.push_back(generate_input(parameter, sizes, seed + inputs.size()));

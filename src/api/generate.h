@@ -22,5 +22,7 @@ Tensor filled_tensor(DType type, const Ints& shape, double value);
 /// One tensor for each parameter, at typical sizes. Integers that index a table stay within it; other
 /// integers and flags, such as masks and counts, are 1.
 std::vector<Tensor> generate_inputs(const ir::Module& module, std::uint64_t seed = 0);
+/// The same at given sizes.
+std::vector<Tensor> generate_inputs(const ir::Module& module, const Bindings& sizes, std::uint64_t seed);
 
 }  // namespace gk::api

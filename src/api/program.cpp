@@ -4,7 +4,7 @@
 #include "api/stopwatch.h"
 #include "base/error.h"
 #include "passes/pipeline.h"
-#include "ref/interpreter.h"
+#include "runtime/tracing.h"
 
 namespace gk::api {
 
@@ -33,6 +33,7 @@ Program Program::from_tf_file(const std::string& path, const tf::ImportOptions& 
 void Program::optimize() {
   if (optimized_) return;
   Stopwatch watch;
+  const ir::Lineage::Scope scope(lineage_);
   passes::optimize(module_);
   optimized_ = true;
   timings_.passes += watch.lap();
@@ -43,6 +44,7 @@ void Program::quantize(DType half, const std::vector<std::vector<Tensor>>& sampl
   if (compiled_) fail(ErrorKind::invalid_input, "the program is already compiled: quantize it first");
   for (const std::vector<Tensor>& sample : samples) check_inputs(module_, sample);
   Stopwatch watch;
+  const ir::Lineage::Scope scope(lineage_);
   quantize_notes_ = passes::quantize_half(module_, half, samples, op_names);
   is_fp16_ = is_fp16_ || half == DType::f16;
   optimized_ = true;
@@ -61,6 +63,7 @@ void Program::compile(const Target& target, const runtime::CompileOptions& optio
     Stopwatch watch;
     if (uses_device) target.backend->device();
     timings_.device_open = watch.lap();
+    const ir::Lineage::Scope scope(lineage_);
     auto executable = std::make_unique<runtime::Executable>(module_.clone(), target.backend, options_);
     timings_.kernels = watch.lap();
     if (uses_device) executable->load();
@@ -85,7 +88,7 @@ runtime::CompileReport Program::report() const {
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs) const {
   if (!compiled_)
     fail(ErrorKind::invalid_input, "the program is not compiled: compile it for a target first");
-  return executable_ ? executable_->run(inputs) : ref::run(module_, inputs);
+  return executable_ ? executable_->run(inputs) : runtime::run_on_reference(module_, inputs);
 }
 
 std::vector<runtime::DeviceTensor> Program::run(std::span<const runtime::DeviceTensor> inputs) const {

@@ -9,6 +9,7 @@
 #include "api/target.h"
 #include "import/onnx/import.h"
 #include "import/tf/import.h"
+#include "ir/lineage.h"
 #include "runtime/executable.h"
 #include "saved/container.h"
 
@@ -95,6 +96,7 @@ class Program {
   std::optional<std::string> note_on_saved_target() const;
 
   ir::Module module_;
+  ir::Lineage lineage_;
   bool optimized_ = false;
   bool compiled_ = false;
   bool is_fp16_ = false;

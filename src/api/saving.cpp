@@ -12,6 +12,7 @@ Program Program::restored(const saved::Blob& file, const std::string& name) {
   program.optimized_ = stored.is_optimized;
   program.is_fp16_ = stored.is_fp16;
   program.quantize_notes_ = std::move(stored.notes);
+  program.lineage_.absorbed = std::move(stored.lineage);
   if (stored.build) program.saved_build_ = std::make_shared<saved::Build>(std::move(*stored.build));
   program.timings_.import = watch.lap();
   return program;
@@ -57,7 +58,7 @@ std::optional<std::string> Program::note_on_saved_target() const {
 }
 
 saved::Document Program::to_document() const {
-  saved::Program stored{module_.clone(), optimized_, is_fp16_, quantize_notes_};
+  saved::Program stored{module_.clone(), optimized_, is_fp16_, quantize_notes_, lineage_.absorbed};
   if (compiled_) {
     stored.build = {target_.name, !keeps_results(), options_.fast_math, options_.exhaustive_tune,
                     executable_ ? executable_->save_kernels() : runtime::KernelArchive{}};

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "ir/lineage.h"
 
 namespace gk::ir {
 namespace {
@@ -80,6 +81,20 @@ struct Module::State {
              return definer != definers.end() && definer->second == value;
            });
   }
+
+  /// Removes `value` if nothing needs it, and likewise its operands. Gives what it removed.
+  Values unlink_dead(Value value) {
+    Values dead;
+    for (Values pending{value}; !pending.empty();) {
+      Value next = pending.back();
+      pending.pop_back();
+      if (!next->users.empty() || next->output_uses > 0 || removed[next->id] || is_pinned(next)) continue;
+      pending.insert(pending.end(), next->inputs.begin(), next->inputs.end());
+      unlink(next);
+      dead.push_back(next);
+    }
+    return dead;
+  }
 };
 
 Module::Module() : state_(std::make_unique<State>()) {}
@@ -150,19 +165,11 @@ void Module::replace(Value from, Value to) {
     std::erase(state_->checks, from);
     state_->unlink(from);
   }
-  remove_if_dead(from);
+  const Values dead = state_->unlink_dead(from);
+  if (Lineage* lineage = Lineage::current(); lineage != nullptr && !is_removed(to)) lineage->note(to, dead);
 }
 
-void Module::remove_if_dead(Value value) {
-  for (Values pending{value}; !pending.empty();) {
-    Value next = pending.back();
-    pending.pop_back();
-    if (!next->users.empty() || next->output_uses > 0 || is_removed(next) || state_->is_pinned(next))
-      continue;
-    pending.insert(pending.end(), next->inputs.begin(), next->inputs.end());
-    state_->unlink(next);
-  }
-}
+void Module::remove_if_dead(Value value) { state_->unlink_dead(value); }
 
 bool Module::is_removed(Value value) const { return state_->removed[value->id]; }
 

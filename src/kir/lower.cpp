@@ -9,6 +9,7 @@
 #include "kir/emitter.h"
 #include "kir/loops.h"
 #include "kir/norms.h"
+#include "kir/origins.h"
 #include "kir/siblings.h"
 #include "ops/builder.h"
 
@@ -285,6 +286,7 @@ Plan lower(ir::Module& module, const Capabilities& capabilities, std::span<const
   Placements placements = plan_fusion(module, capabilities);
   Plan plan = Lowering(module, capabilities, std::move(ancestry), std::move(placements), caches).run();
   plan.notes = std::move(notes);
+  complete_origins(plan);
   return plan;
 }
 

@@ -24,9 +24,15 @@ struct Pass {
   bool outermost_only = false;  ///< It deals with bodies in its own way.
 };
 
-constexpr Pass kSimplify{"simplifying", [](ir::Module& module) { return simplify(module); }};
-constexpr Pass kRecognize{"recognising composites",
+constexpr Pass kRespell{"respell_sizes", respell_sizes, true};
+constexpr Pass kSimplify{"simplify", [](ir::Module& module) { return simplify(module); }};
+constexpr Pass kRecognize{"recognize_composites",
                           [](ir::Module& module) { return simplify(module, recognize_composite); }};
+constexpr Pass kNarrow{"recognize_narrow_products", recognize_narrow_products};
+constexpr Pass kFold{"fold_into_weights", fold_into_weights};
+constexpr Pass kMerge{"merge_projections", merge_projections};
+constexpr Pass kWiden{"widen_storage", widen_storage, true};
+constexpr Pass kPasses[] = {kRespell, kSimplify, kRecognize, kNarrow, kFold, kMerge, kWiden};
 
 /// Whether anything changed.
 bool run_everywhere(ir::Module& module, const Pass& pass) {
@@ -47,14 +53,14 @@ bool run(ir::Module& module, const Pass& pass) {
 }  // namespace
 
 void optimize(ir::Module& module) {
-  run(module, {"respelling sizes", respell_sizes, true});
+  run(module, kRespell);
   // Recognition needs to know which values are really shared, and must see a scale before it is folded away.
   run(module, kSimplify);
   run(module, kRecognize);
-  run(module, {"recognising narrow products", recognize_narrow_products});
-  run(module, {"folding into weights", fold_into_weights});
-  const bool merged = run(module, {"merging projections", merge_projections});
-  const bool widened = run(module, {"widening storage", widen_storage, true});
+  run(module, kNarrow);
+  run(module, kFold);
+  const bool merged = run(module, kMerge);
+  const bool widened = run(module, kWiden);
   if (merged || widened) run(module, kSimplify);
 }
 
@@ -68,6 +74,21 @@ std::vector<std::string> quantize_half(ir::Module& module, DType half,
   ops::verify(module, "narrowing storage");
   run(module, kSimplify);
   return notes;
+}
+
+bool apply_pass(ir::Module& module, std::string_view name) {
+  for (const Pass& pass : kPasses) {
+    if (pass.name != name) continue;
+    run(module, pass);
+    return true;
+  }
+  return false;
+}
+
+std::vector<std::string_view> pass_names() {
+  std::vector<std::string_view> names;
+  for (const Pass& pass : kPasses) names.push_back(pass.name);
+  return names;
 }
 
 }  // namespace gk::passes

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/module.h"
@@ -19,5 +20,9 @@ void optimize(ir::Module& module);
 std::vector<std::string> quantize_half(ir::Module& module, DType half,
                                        const std::vector<std::vector<Tensor>>& samples = {},
                                        const std::vector<std::string>& op_names = {});
+
+/// Runs one of the passes that `optimize` is made of. Returns false if there is none of that name.
+bool apply_pass(ir::Module& module, std::string_view name);
+std::vector<std::string_view> pass_names();
 
 }  // namespace gk::passes

@@ -37,6 +37,10 @@ std::shared_ptr<const CustomOperator> find_custom(const std::string& name) {
 std::shared_ptr<const CustomOperator> custom_of(const ir::Instruction& instruction) {
   const std::string& name = instruction.attributes.text("name");
   auto found = find_custom(name);
+  if (!found && name.starts_with(kSkippedPrefix)) {
+    fail(ErrorKind::unsupported, "the unknown operator {} was skipped, so the model can be read but not run",
+         quote(name.substr(kSkippedPrefix.size())));
+  }
   if (!found)
     fail(ErrorKind::unavailable, "the custom operator {} is not registered: register it first", quote(name));
   return found;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "ir/module.h"
 
@@ -15,6 +16,9 @@ class CustomOperator {
   /// May be called from many threads. The result may share its bytes with an input.
   virtual Tensor compute(std::span<const Tensor> inputs) const = 0;
 };
+
+/// Precedes the name of an operator that an importer lacks and was told to skip.
+inline constexpr std::string_view kSkippedPrefix = "unknown:";
 
 /// Replaces any operator of that name.
 void register_custom(const std::string& name, std::shared_ptr<const CustomOperator> custom);

@@ -35,6 +35,7 @@ struct KernelTime {
   double milliseconds = 0;
   std::int64_t bytes = 0;
   std::int64_t operations = 0;
+  std::string family;  ///< The operator that the rest is fused around; empty for a step on the host.
 };
 
 struct RunOptions {

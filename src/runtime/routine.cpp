@@ -7,6 +7,7 @@
 #include "ref/control_flow.h"
 #include "ref/interpreter.h"
 #include "runtime/custom.h"
+#include "runtime/tracers.h"
 
 namespace gk::runtime {
 
@@ -85,7 +86,8 @@ class Routine::Run {
     std::vector<Tensor> inputs;
     for (Value input : step->inputs) inputs.push_back(slot(input).on_host(device_));
     const auto start = std::chrono::steady_clock::now();
-    slots_[step] = Slot(ref::evaluate(*step, inputs, sizes_));
+    slots_[step] =
+        Slot(trace_host_step(*step, device_, [&] { return ref::evaluate(*step, inputs, sizes_); }));
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     if (mode_.times != nullptr)
       mode_.times->push_back({std::string(to_string(step->op)), "host", {step->origin}, time.count()});
@@ -186,6 +188,7 @@ std::optional<std::int64_t> Routine::growing_axis(Value parameter) const {
 
 std::vector<Slot> Routine::run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode,
                                std::span<const DeviceTensor> destinations) {
+  const EnvironmentTracer from_environment(device.id().kind);
   return Run(*this, device, std::move(sizes), mode, destinations)(std::move(inputs));
 }
 

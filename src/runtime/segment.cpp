@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/cache_buffer.h"
+#include "runtime/tracing.h"
 #include "runtime/weights.h"
 
 namespace gk::runtime {
@@ -225,6 +226,10 @@ std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Binding
 
   if (!grows_in_place) last_addresses_.clear();
   Replay& replay = find_replay(key, sizes, grows_in_place);
+  if (Tracer* tracer = TraceScope::current(); tracer != nullptr && mode.times == nullptr) {
+    trace_kernels(*tracer, plan_, *code_, replay, make_frame(key, sizes), *device_);
+    return results;
+  }
   if (mode.times == nullptr) {
     replay.run();
     if (grows_in_place && !device_->is_host()) prepare_next_token(std::move(key), sizes);
@@ -234,7 +239,8 @@ std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Binding
   for (const double milliseconds : replay.profile()) {
     const kir::Kernel& kernel = plan_.kernels.at(index);
     mode.times->push_back({kernel.name, code_->describe(index++, sizes), kernel.origins, milliseconds,
-                           sizes(bytes_moved(plan_, kernel)), sizes(operation_count(kernel))});
+                           sizes(bytes_moved(plan_, kernel)), sizes(operation_count(kernel)),
+                           family_of(kernel)});
   }
   return results;
 }

@@ -5,7 +5,10 @@
 #include <cstring>
 #include <utility>
 
+#include "base/format.h"
 #include "ir/print.h"
+#include "ref/interpreter.h"
+#include "runtime/tracers.h"
 
 namespace gk::runtime {
 namespace {
@@ -40,7 +43,12 @@ Tensor read_view(const kir::View& view, const Frame& frame, Device& device) {
   return dense;
 }
 
-ir::Type plain_type(DType type, const Ints& shape) { return {type, Dims(shape.begin(), shape.end())}; }
+TracedStep step_of(const ir::Instruction& instruction, std::size_t index, std::string implementation) {
+  const std::string name(ir::operator_name(instruction));
+  TracedStep step{index, name, name, std::move(implementation)};
+  if (!instruction.origin.empty()) step.origins.push_back(instruction.origin);
+  return step;
+}
 
 }  // namespace
 
@@ -62,13 +70,6 @@ std::string family_of(const kir::Kernel& kernel) {
   return kernel.reduce_axes.empty() ? "pointwise" : "reduce";
 }
 
-TracedStep step_of(const ir::Instruction& instruction, std::string implementation) {
-  const std::string name(ir::operator_name(instruction));
-  TracedStep step{name, name, std::move(implementation), {}, {instruction.type}};
-  if (!instruction.origin.empty()) step.origins.push_back(instruction.origin);
-  return step;
-}
-
 void trace_kernels(Tracer& tracer, const kir::Plan& plan, Code& code, Replay& replay, const Frame& frame,
                    Device& device) {
   const TraceScope inside(nullptr);
@@ -76,10 +77,18 @@ void trace_kernels(Tracer& tracer, const kir::Plan& plan, Code& code, Replay& re
   const std::vector<Interval> times = tracer.only_times() ? replay.timeline() : std::vector<Interval>{};
   for (std::size_t i = 0; i + plan.setup_count < plan.kernels.size(); ++i) {
     const kir::Kernel& kernel = plan.kernels[plan.setup_count + i];
-    TracedStep step{kernel.name, family_of(kernel), code.describe(plan.setup_count + i, frame.sizes),
-                    kernel.origins};
-    for (const kir::View& view : kernel.results)
-      step.results.push_back(plain_type(view.type, frame.sizes(view.dims)));
+    TracedStep step{.index = tracer.index_of(&kernel),
+                    .name = kernel.name,
+                    .family = family_of(kernel),
+                    .implementation = code.describe(plan.setup_count + i, frame.sizes),
+                    .origins = kernel.origins,
+                    .result_count = kernel.results.size()};
+    std::vector<std::string> types;
+    for (const kir::View& view : kernel.results) {
+      types.push_back(format("{}, {{{}}}, {{{}}}", view.type, join(frame.sizes(view.dims)),
+                             join(frame.sizes(view.strides))));
+    }
+    step.text = format("@{} = {}[{}] -> {}", step.index, step.name, step.implementation, join(types, "; "));
     if (tracer.only_times()) {
       tracer.end(step, times.at(i), {});
       continue;
@@ -93,20 +102,50 @@ void trace_kernels(Tracer& tracer, const kir::Plan& plan, Code& code, Replay& re
   }
 }
 
-Tensor trace_host_step(const ir::Instruction& instruction, Device* device,
+Tensor trace_host_step(const ir::Instruction& instruction, Device& device,
                        const std::function<Tensor()>& compute) {
   Tracer* tracer = TraceScope::current();
   if (tracer == nullptr) return compute();
   const TraceScope inside(nullptr);
-  if (device != nullptr) device->synchronize();
-  TracedStep step = step_of(instruction, "host");
+  device.synchronize();
+  TracedStep step = step_of(instruction, tracer->index_of(&instruction), "host");
+  step.text = format("@{} = {}[host] -> {}", step.index, step.name, instruction.dtype());
   if (!tracer->only_times()) tracer->begin(step);
   const double start = host_clock();
   Tensor result = compute();
-  const Interval time{start, host_clock() - start};
-  step.results = {plain_type(result.type(), result.shape())};
-  tracer->end(step, time, [&](std::size_t /*result*/) { return result.clone(); });
+  tracer->end(step, {start, host_clock() - start}, [&](std::size_t /*result*/) { return result.clone(); });
   return result;
+}
+
+std::vector<Tensor> run_on_reference(const ir::Module& module, std::span<const Tensor> inputs) {
+  const EnvironmentTracer from_environment(DeviceId::Kind::host);
+  Tracer* tracer = TraceScope::current();
+  if (tracer == nullptr) return ref::run(module, inputs);
+  const TraceScope inside(nullptr);
+
+  // In a copy, each id is the number in the text form.
+  const ir::Module numbered = module.clone();
+  std::vector<TracedStep> steps;
+  for (const ir::Value value : numbered.sorted()) {
+    if (value->is(ir::Op::param) || value->is(ir::Op::constant) || !value->modules.empty()) continue;
+    TracedStep& step = steps.emplace_back(step_of(*value, value->id, "ref"));
+    step.text = to_string(*value);
+    // The reference runs a branch or loop whole, on the way to its first result.
+    if (value->is(ir::Op::get)) step.family = step.name = ir::operator_name(*value->inputs[0]);
+  }
+  auto next = steps.begin();
+  double start = 0;
+  const auto begin_next = [&] {
+    if (next != steps.end() && !tracer->only_times()) tracer->begin(*next);
+    start = host_clock();
+  };
+  begin_next();
+  return ref::run(numbered, inputs, {}, [&](const ir::Instruction& instruction, const Tensor& result) {
+    if (next == steps.end() || std::cmp_not_equal(instruction.id, next->index)) return;
+    tracer->end(*next++, {start, host_clock() - start},
+                [&](std::size_t /*result*/) { return result.clone(); });
+    begin_next();
+  });
 }
 
 }  // namespace gk::runtime

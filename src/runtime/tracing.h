@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "kir/plan.h"
@@ -13,11 +15,14 @@ namespace gk::runtime {
 
 /// A kernel, or an instruction that the host computes. To users, each is an instruction.
 struct TracedStep {
+  /// On ref, its number in the text form. Otherwise steps are numbered as they first run.
+  std::size_t index = 0;
   std::string name;
   std::string family;          ///< The operator that the rest is fused around, as "conv".
-  std::string implementation;  ///< As Code::describe gives it, or "host".
+  std::string implementation;  ///< As Code::describe gives it, or "host", or "ref".
+  std::string text;            ///< As "@3 = name[...] -> types".
   std::vector<std::string> origins;
-  std::vector<ir::Type> results;  ///< With plain sizes, but for those that the step itself decides.
+  std::size_t result_count = 1;
 };
 
 /// Gives a host copy of one of a step's results.
@@ -32,6 +37,12 @@ class Tracer {
   virtual void begin(const TracedStep& /*step*/) {}
   /// Comes when the step has ended.
   virtual void end(const TracedStep& step, Interval time, const ResultReader& read) = 0;
+
+  /// The index of a kernel or instruction, which it keeps when a loop or another run comes back to it.
+  std::size_t index_of(const void* step) { return indices_.try_emplace(step, indices_.size()).first->second; }
+
+ private:
+  std::unordered_map<const void*, std::size_t> indices_;
 };
 
 /// While it lives, the runs that this thread starts are shown to a tracer; or to none, if that is null.
@@ -53,11 +64,11 @@ void trace_kernels(Tracer& tracer, const kir::Plan& plan, Code& code, Replay& re
                    Device& device);
 
 /// Computes an instruction on the host, showing it to this thread's tracer if there is one.
-Tensor trace_host_step(const ir::Instruction& instruction, Device* device,
+Tensor trace_host_step(const ir::Instruction& instruction, Device& device,
                        const std::function<Tensor()>& compute);
 
-/// A step for an instruction that is computed on its own.
-TracedStep step_of(const ir::Instruction& instruction, std::string implementation);
+/// As ref::run, showing each instruction to this thread's tracer or to one that the environment asks for.
+std::vector<Tensor> run_on_reference(const ir::Module& module, std::span<const Tensor> inputs);
 
 std::string family_of(const kir::Kernel& kernel);
 

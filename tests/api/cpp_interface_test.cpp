@@ -47,6 +47,24 @@ TEST(CppInterface, ProgramsAndArgumentsAreSavedAndLoaded) {
   std::remove(path.c_str());
 }
 
+TEST(CppInterface, TracingShowsEachResultAndPassesOnWhatTheCallbackThrows) {
+  std::vector<float> x{1, -4};
+  const migraphx::program program = negate();
+  program.compile(migraphx::target("cpu"));
+  const migraphx::program_parameters inputs{
+      {"x", migraphx::argument(program.get_parameter_shapes()["x"], x.data())}};
+  std::vector<migraphx::trace_info> seen;
+  const auto results =
+      program.run_trace(inputs, [&](const migraphx::trace_info& info) { seen.push_back(info); });
+  EXPECT_THAT(results[0].as_vector<float>(), ElementsAre(-1, 4));
+  ASSERT_EQ(seen.size(), 1);
+  EXPECT_EQ(seen[0].get_index(), 0);
+  EXPECT_THAT(seen[0].get_name(), testing::HasSubstr("neg"));
+  EXPECT_THAT(seen[0].get_result().as_vector<float>(), ElementsAre(-1, 4));
+  EXPECT_THROW(program.run_trace(inputs, [](const migraphx::trace_info&) { throw std::range_error("stop"); }),
+               std::range_error);
+}
+
 TEST(CppInterface, DynamicShapesHaveTypicalLengths) {
   const migraphx::dynamic_dimensions dimensions{migraphx::dynamic_dimension(1, 8, {4}),
                                                 migraphx::dynamic_dimension(3, 3)};

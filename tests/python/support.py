@@ -27,6 +27,14 @@ def driver_output(*arguments, **options) -> str:
     return done.stdout
 
 
+def assert_refused(done, code, *phrases):
+    assert done.returncode == code, done.stderr
+    assert done.stderr.startswith("graphkiln: error: ")
+    assert done.stderr.count("graphkiln: error: ") == 1
+    for phrase in phrases:
+        assert phrase in done.stderr
+
+
 def model_from_text(graph: str, opset: int = 18) -> onnx.ModelProto:
     return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}]>\n{graph}')
 
@@ -72,6 +80,13 @@ def relative_rms(got: np.ndarray, want: np.ndarray) -> float:
     return float(np.linalg.norm(got.astype(np.float64) - want) / np.linalg.norm(want.astype(np.float64)))
 
 
+def with_node_names(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Names each node "make_" and its first output."""
+    for node in model.graph.node:
+        node.name = f"make_{node.output[0]}"
+    return model
+
+
 # On inputs of 100 the hidden layer reaches 4e5, which nothing in the graph's structure gives away.
 OVERFLOWS = model_from_text("""
     overflows (float[4, 64] x) => (float[4, 64] y) {
@@ -82,5 +97,4 @@ OVERFLOWS = model_from_text("""
         active = Relu(hidden)
         y = MatMul(active, down)
     }""")
-for node in OVERFLOWS.graph.node:
-    node.name = f"make_{node.output[0]}"
+with_node_names(OVERFLOWS)

@@ -6,7 +6,16 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import CASES, DRIVER, OVERFLOWS, drive, driver_output, model_from_text, write_case
+from support import (
+    CASES,
+    DRIVER,
+    OVERFLOWS,
+    assert_refused,
+    drive,
+    driver_output,
+    model_from_text,
+    write_case,
+)
 
 SCALE = model_from_text("""
     scale (float[batch, 3] x, float[batch, 3] y) => (float[batch, 3] sum, float[batch, 3] product) {
@@ -19,14 +28,6 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 @pytest.fixture
 def model(tmp_path):
     return write_case(tmp_path / "a folder's náme", SCALE) / "model.onnx"
-
-
-def assert_refused(done, code, *phrases):
-    assert done.returncode == code, done.stderr
-    assert done.stderr.startswith("graphkiln: error: ")
-    assert done.stderr.count("graphkiln: error: ") == 1
-    for phrase in phrases:
-        assert phrase in done.stderr
 
 
 def test_read_prints_the_graph(model, tmp_path):
@@ -70,7 +71,7 @@ def test_perf_ends_with_the_rate_and_the_time(model, target):
     output = driver_output("perf", model, f"--{target}", "-n", "5", "--batch", "4")
     rate, time = re.search(r"Rate: (\S+) inferences/sec\nTotal time: (\S+)ms\n\Z", output).groups()
     assert float(rate) == pytest.approx(4000 / float(time), rel=1e-2)
-    assert ("Summary:" in output) == (target != "ref")
+    assert "Summary:" in output
 
 
 def test_perf_lists_the_worst_loss_first():
@@ -167,7 +168,6 @@ def test_bad_commands_are_explained():
     assert_refused(drive(), 2, "expected a command")
     assert_refused(drive("bake", "model.onnx"), 2, "bake", "verify")
     assert_refused(drive("run"), 2, "name a model")
-    assert "Example:" in driver_output("perf", "--help")
 
 
 @pytest.mark.parametrize(

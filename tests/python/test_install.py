@@ -23,6 +23,9 @@ def test_the_example_builds_with_find_package_and_runs(prefix, tmp_path):
     model = model_from_text("g (float[batch, 5] x) => (float[batch, 5] y) { y = Relu(x) }")
     output = shell(tmp_path / "dynamic_batch", write_case(tmp_path / "case", model) / "model.onnx")
     assert "batch 4: the first output has 20 elements" in output
+    output = shell(tmp_path / "trace_callback", tmp_path / "case" / "model.onnx")
+    assert "5 elements, from" in output
+    assert "the first NaN: none" in output
 
 
 def test_a_c_program_for_migraphx_compiles_unchanged(prefix, tmp_path):

@@ -10,6 +10,7 @@ void compile(Job& job);
 void run(Job& job);
 /// `time` is `perf` without the table of kernels.
 void perf(Job& job, bool with_kernels);
+void trace(Job& job);
 /// Returns whether every output agrees.
 bool verify(Job& job);
 /// Returns whether every family of kernels agrees with the reference.

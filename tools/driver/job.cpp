@@ -4,28 +4,14 @@
 #include "api/inputs.h"
 #include "api/stopwatch.h"
 #include "base/error.h"
+#include "emit.h"
 #include "narrow.h"
 #include "output.h"
+#include "progress.h"
+#include "reading.h"
 
 namespace gk::driver {
 namespace {
-
-onnx::ImportOptions with_hints(onnx::ImportOptions options, const ModelFiles& files) {
-  if (files.data_sets.empty()) return options;
-  for (const Tensor& input : read_data_set(files.data_sets[0]).inputs)
-    options.positional_hints.push_back(input.shape());
-  return options;
-}
-
-api::Program read_program(const Options& options, const ModelFiles& files) {
-  if (options.format == "tf" || (options.format.empty() && tf::looks_like_graph(files.model))) {
-    return api::Program::from_tf_file(
-        files.model, {options.import.input_dims, options.import.batch, options.output_names});
-  }
-  if (!options.output_names.empty())
-    fail(ErrorKind::invalid_input, "--output-names is only for TensorFlow graphs");
-  return api::Program::from_onnx_file(files.model, with_hints(options.import, files));
-}
 
 std::string describe_target(const api::Target& target) {
   if (!target.backend) return target.name;
@@ -53,18 +39,54 @@ void print_timings(const api::Timings& times) {
 }  // namespace
 
 Job::Job(const Options& options)
-    : options_(options), files_(find_model_files(options.model)), program_(read_program(options, files_)) {}
+    : options_(options),
+      files_(find_model_files(options.model)),
+      loaded_(read_arguments(options)),
+      program_(read_program(options, files_, loaded_)) {}
+
+/// What is pinned has no symbol left, so this matters for ranges and for saved programs.
+Bindings Job::sizes_to_run_at() const {
+  const ir::Module& module = program_.module();
+  Bindings sizes;
+  const auto bind = [&](const std::string& name, const Ints& shape) {
+    const ir::Value parameter = module.parameters()[api::parameter_index(module, name)];
+    ir::bind_parameter(*parameter, parameter->dtype(), shape, sizes);
+  };
+  for (const auto& [name, tensor] : loaded_) bind(name, tensor.shape());
+  for (const auto& [name, shape] : options_.input_shapes) bind(name, shape);
+  const auto offer = [&](Expr dim, std::int64_t size) {
+    if (dim.kind() == Expr::Kind::symbol && !sizes.find(dim)) sizes.set(dim, size);
+  };
+  for (const ir::Value parameter : module.parameters()) {
+    for (const Expr dim : parameter->dims()) {
+      const auto given = options_.import.dim_params.find(to_string(dim));
+      if (given != options_.import.dim_params.end()) offer(dim, given->second);
+    }
+    if (options_.batch > 0 && parameter->rank() > 0) offer(parameter->dim(0), options_.batch);
+  }
+  const Bindings typical = api::typical_sizes(module);
+  for (const auto& [symbol, size] : typical.values()) offer(symbol, size);
+  return sizes;
+}
 
 std::size_t Job::data_set_count() const { return std::max<std::size_t>(files_.data_sets.size(), 1); }
 
 DataSet Job::data_set(std::size_t index) const {
   const ir::Module& module = program_.module();
-  DataSet set = files_.data_sets.empty() ? DataSet{"generated inputs", api::generate_inputs(module)}
-                                         : read_data_set(files_.data_sets[index]);
+  DataSet set = files_.data_sets.empty()
+                    ? DataSet{"generated inputs", api::generate_inputs(module, sizes_to_run_at(), 0)}
+                    : read_data_set(files_.data_sets[index]);
+  if (options_.trim > 0 || !loaded_.empty()) set.expected.clear();
+  for (const auto& [name, tensor] : loaded_) {
+    const std::size_t position = api::parameter_index(module, name);
+    if (position < set.inputs.size()) set.inputs[position] = tensor;
+    set.name = "loaded inputs";
+  }
   try {
     api::check_inputs(module, set.inputs);
   } catch (const Error& error) {
-    fail(error.kind(), "{}: {}. To generate inputs instead, name the model's file", set.name, error.what());
+    fail(error.kind(), "{}: {}{}", set.name, error.what(),
+         files_.data_sets.empty() ? "" : ". To generate inputs instead, name the model's file");
   }
   if (!set.expected.empty() && set.expected.rbegin()->first >= module.outputs().size()) {
     fail(ErrorKind::invalid_input, "{} has output_{}.pb, but the model has {} outputs", set.name,
@@ -85,34 +107,58 @@ void Job::fill(DataSet& set, const std::vector<std::string>& names, double value
 }
 
 void Job::transform() {
-  if (options_.optimize) program_.optimize();
-  const auto samples = [&] {
-    std::vector<std::vector<Tensor>> sets;
-    for (std::size_t i = 0; i < data_set_count(); ++i) sets.push_back(data_set(i).inputs);
-    return sets;
-  };
-  if (options_.half)
-    program_.quantize(*options_.half, options_.calibrate ? samples() : decltype(samples())());
-  narrow(program_, options_, samples, files_.data_sets.empty());
+  transform(program_, [&] {
+    Samples samples;
+    for (std::size_t i = 0; i < data_set_count(); ++i) samples.push_back(data_set(i).inputs);
+    return samples;
+  });
+}
+
+void Job::transform(api::Program& program, const std::function<Samples()>& samples) const {
+  const Progress progress("Transforming the graph");
+  if (options_.optimize) program.optimize();
+  if (options_.half) program.quantize(*options_.half, options_.calibrate ? samples() : Samples{});
+  narrow(program, options_, samples, files_.data_sets.empty() && loaded_.empty());
+}
+
+double Job::choose_target() {
+  // Looking for a GPU starts its driver, which counts as opening the device.
+  api::Stopwatch watch;
+  const Progress progress("Opening the device");
+  if (options_.target.empty() && program_.was_compiled()) {
+    target_ = program_.saved_target();
+  } else {
+    target_ = api::get_target(options_.target.empty() ? api::best_target_name() : options_.target,
+                              options_.architecture, options_.device);
+  }
+  print("Target: {}\n", describe_target(target_));
+  return watch.lap();
+}
+
+runtime::CompileOptions Job::compile_options() const {
+  runtime::CompileOptions options = options_.compile;
+  if (options_.offload_copy) options.offload_copy = true;
+  if (program_.was_compiled()) {
+    const runtime::CompileOptions saved = program_.saved_options();
+    options.fast_math &= saved.fast_math;
+    options.exhaustive_tune |= saved.exhaustive_tune;
+    if (!options_.offload_copy) options.offload_copy = saved.offload_copy;
+  }
+  return options;
 }
 
 void Job::compile() {
-  // Looking for a GPU starts its driver, which counts as opening the device.
-  api::Stopwatch watch;
-  target_ = api::get_target(options_.target.empty() ? api::best_target_name() : options_.target,
-                            options_.architecture);
-  const std::string description = describe_target(target_);
-  const double finding_device = watch.lap();
-  print("Target: {}\n", description);
-  std::fflush(stdout);
-
+  const double finding_device = choose_target();
   transform();
-  program_.compile(target_, options_.compile);
+  {
+    const Progress progress("Compiling and loading weights");
+    program_.compile(target_, compile_options());
+  }
   print_report(program_.report(), target_);
   api::Timings times = program_.timings();
   times.device_open += finding_device;
   print_timings(times);
-  std::fflush(stdout);
+  emit(program_, options_);
 }
 
 }  // namespace gk::driver

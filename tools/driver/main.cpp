@@ -1,5 +1,6 @@
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <new>
 
@@ -40,12 +41,15 @@ int dispatch(const Options& options) {
     return 0;
   }
   if (command == "selftest") return selftest(options) ? 0 : complain(kMismatch, "the self-test failed");
+  if (command == "op") fail(ErrorKind::unsupported, "there are no operators to build programs from");
+  if (options.form && options.form != Form::text && options.output_file.empty()) report_on_stderr();
   Job job(options);
   if (command == "read") read(job);
   if (command == "params") params(job);
   if (command == "compile") compile(job);
   if (command == "run") run(job);
   if (command == "time" || command == "perf") perf(job, command == "perf");
+  if (command == "trace") trace(job);
   if (command == "verify" && !verify(job))
     return complain(kMismatch, "verification failed: an output does not match");
   return 0;

@@ -38,9 +38,11 @@ void narrow(api::Program& program, const Options& options,
     chosen.calibration = has_folder ? read_calibration(options.calibration_folder) : samples();
     chosen.is_generated = are_generated && !has_folder;
     target = api::get_target(options.target.empty() ? api::best_target_name() : options.target,
-                             options.architecture);
+                             options.architecture, options.device);
   }
   program.narrow(target, std::move(chosen));
+  // A search quantizes each part of the graph anew.
+  if (options.search != SearchKind::none) return;
 
   const quantize::Report& report = program.quantization();
   for (const std::string& note : report.notes) std::fputs(format("Warning: {}\n", note).c_str(), stderr);

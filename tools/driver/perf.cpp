@@ -7,7 +7,10 @@
 #include "api/stopwatch.h"
 #include "commands.h"
 #include "output.h"
+#include "progress.h"
 #include "roofline.h"
+#include "steady_run.h"
+#include "timeline.h"
 
 namespace gk::driver {
 namespace {
@@ -15,7 +18,7 @@ namespace {
 using runtime::DeviceTensor;
 using runtime::KernelTime;
 
-constexpr double kWarmUpSeconds = 0.3;
+constexpr int kIterations = 100;
 constexpr int kMostProfiles = 9;
 
 double mean_of_middle_half(std::vector<double> values) {
@@ -26,25 +29,17 @@ double mean_of_middle_half(std::vector<double> values) {
   return std::accumulate(first, last, 0.0) / static_cast<double>(last - first);
 }
 
-struct RunTimes {
-  double first = 0;
-  double steady = 0;
-};
-
 /// In milliseconds.
-RunTimes time_runs(const std::function<void()>& run, int iterations) {
-  api::Stopwatch watch;
-  run();
-  RunTimes times{.first = watch.lap() * 1e3};
-  for (double warm = times.first / 1e3; warm < kWarmUpSeconds; warm += watch.lap()) run();
+double time_runs(const SteadyRun& run, int iterations) {
+  Progress progress("Timing run", iterations);
   std::vector<double> samples(iterations);
-  watch.lap();
+  api::Stopwatch watch;
   for (double& sample : samples) {
     run();
     sample = watch.lap() * 1e3;
+    progress.advance();
   }
-  times.steady = mean_of_middle_half(samples);
-  return times;
+  return mean_of_middle_half(samples);
 }
 
 std::vector<KernelTime> profile(runtime::Executable& executable, std::span<const DeviceTensor> inputs,
@@ -66,44 +61,47 @@ std::vector<KernelTime> profile(runtime::Executable& executable, std::span<const
 /// The leading size of the first input, unless the model itself fixes it.
 std::int64_t batch_size(Job& job, const std::vector<Tensor>& inputs) {
   const onnx::ImportOptions& pins = job.options().import;
-  if (pins.batch > 0) return pins.batch;
+  if (job.options().batch > 0) return job.options().batch;
   if (inputs.empty() || inputs[0].shape().size() < 2) return 1;
   const ir::Value first = job.program().module().parameters()[0];
   const bool is_pinned = pins.input_dims.contains(api::parameter_name(first)) || !pins.dim_params.empty();
   return is_pinned || !first->dim(0).is_constant() ? inputs[0].shape()[0] : 1;
 }
 
+void print_instructions(Job& job, const SteadyRun& run, int rounds) {
+  const Progress progress("Timing each instruction");
+  const api::Program& program = job.program();
+  if (runtime::Executable* executable = program.executable()) {
+    const std::vector<KernelTime> kernels = profile(*executable, run.on_device(), rounds);
+    print_roofline(kernels, find_limits(job.target(), program.module(), job.options()), job.options());
+    return;
+  }
+  const std::vector<Event> events = record_events(std::cref(run), 1);
+  print("\n");
+  for (const Event& event : events) {
+    print("{}: {:.6f}ms{}\n", event.step.text, event.time.duration,
+          job.options().detailed ? labels(event.step.origins) : "");
+  }
+  print("\nSummary:\n");
+  print_totals(events, "operator", [](const runtime::TracedStep& step) { return step.family; });
+  print("\n");
+}
+
 }  // namespace
 
 void perf(Job& job, bool with_kernels) {
-  const Options& options = job.options();
-  const std::vector<Tensor> inputs = job.data_set(0).inputs;
+  std::vector<Tensor> inputs = job.data_set(0).inputs;
   job.compile();
-  const api::Program& program = job.program();
-  for (std::size_t i = 0; i < std::min<std::size_t>(inputs.size(), 8); ++i) {
-    print("Input {}: {}\n", label(api::parameter_name(program.module().parameters()[i])),
-          api::describe(inputs[i].type(), inputs[i].shape()));
-  }
+  const SteadyRun run(job, std::move(inputs));
+  const int iterations = job.options().iterations.value_or(kIterations);
+  const double milliseconds = time_runs(run, iterations);
+  if (with_kernels) print_instructions(job, run, std::min(iterations, kMostProfiles));
 
-  runtime::Executable* executable = program.executable();
-  std::vector<DeviceTensor> on_device;
-  std::function<void()> run = [&] { program.run(inputs); };
-  if (executable != nullptr) {
-    on_device = executable->place(inputs);
-    if (!options.offload_copy) run = [&] { program.run(on_device); };
-  }
-  const RunTimes times = time_runs(run, options.iterations);
-  if (with_kernels && executable != nullptr) {
-    const std::vector<KernelTime> kernels =
-        profile(*executable, on_device, std::min(options.iterations, kMostProfiles));
-    print_roofline(kernels, find_limits(job.target(), program.module(), options), options);
-  }
-
-  const std::int64_t batch = batch_size(job, inputs);
-  print("First run: {:.3f}ms\n", times.first);
+  const std::int64_t batch = batch_size(job, run.inputs());
+  print("First run: {:.3f}ms\n", run.first_milliseconds());
   print("Batch size: {}\n", batch);
-  print("Rate: {:.3f} inferences/sec\n", static_cast<double>(batch) * 1e3 / times.steady);
-  print("Total time: {:.6f}ms\n", times.steady);
+  print("Rate: {:.3f} inferences/sec\n", static_cast<double>(batch) * 1e3 / milliseconds);
+  print("Total time: {:.6f}ms\n", milliseconds);
 }
 
 }  // namespace gk::driver

@@ -47,11 +47,21 @@ void print_table(std::vector<Row> rows, bool by_loss, double total, const char* 
 }
 
 std::string describe(const runtime::KernelTime& kernel, bool with_origins) {
-  std::string text = format("{} [{}]", kernel.name, kernel.implementation);
-  if (with_origins) {
-    for (const std::string& origin : kernel.origins) text += " " + label(origin);
+  return format("{} [{}]{}", kernel.name, kernel.implementation, with_origins ? labels(kernel.origins) : "");
+}
+
+std::vector<Row> sum_by(const std::vector<runtime::KernelTime>& kernels, const Limits& limits,
+                        std::string runtime::KernelTime::* field) {
+  std::vector<Row> sums;
+  std::map<std::string, std::size_t> positions;
+  for (const runtime::KernelTime& kernel : kernels) {
+    const std::string& key = (kernel.*field).empty() ? kernel.name : kernel.*field;
+    const auto [entry, is_new] = positions.try_emplace(key, sums.size());
+    if (is_new) sums.push_back({0, key});
+    ++sums[entry->second].number;
+    sums[entry->second].add(kernel, limits);
   }
-  return text;
+  return sums;
 }
 
 }  // namespace
@@ -59,22 +69,19 @@ std::string describe(const runtime::KernelTime& kernel, bool with_origins) {
 void print_roofline(const std::vector<runtime::KernelTime>& kernels, const Limits& limits,
                     const Options& options) {
   std::vector<Row> rows;
-  std::vector<Row> sums;
-  std::map<std::string, std::size_t> sum_of_name;
   Row all;
   for (const runtime::KernelTime& kernel : kernels) {
     rows.push_back({rows.size(), describe(kernel, options.detailed)});
     rows.back().add(kernel, limits);
-    const auto [entry, is_new] = sum_of_name.try_emplace(kernel.name, sums.size());
-    if (is_new) sums.push_back({0, kernel.name});
-    ++sums[entry->second].number;
-    sums[entry->second].add(kernel, limits);
     all.add(kernel, limits);
   }
   print("\nLimits: {:.0f} GFLOP/s and {:.0f} GB/s\n", limits.gigaflops, limits.gigabytes);
   print_table(rows, !options.in_order, all.milliseconds, "#", "kernel [implementation]");
   print("\nSummary:\n");
-  print_table(sums, true, all.milliseconds, "count", "kernel");
+  print_table(sum_by(kernels, limits, &runtime::KernelTime::family), true, all.milliseconds, "count",
+              "operator");
+  print("\n");
+  print_table(sum_by(kernels, limits, &runtime::KernelTime::name), true, all.milliseconds, "count", "kernel");
   print("\nKernels timed one by one: {:.4f}ms, against {:.4f}ms at the limits\n", all.milliseconds,
         all.least_milliseconds);
 }

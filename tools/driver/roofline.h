@@ -8,7 +8,7 @@
 namespace gk::driver {
 
 /// Prints each kernel against the time that its arithmetic or its traffic must take at the device's limits,
-/// the worst loss first; then the sums by kernel name.
+/// the worst loss first; then the sums by operator and by kernel name.
 void print_roofline(const std::vector<runtime::KernelTime>& kernels, const Limits& limits,
                     const Options& options);
 

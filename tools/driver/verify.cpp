@@ -8,7 +8,9 @@
 #include "narrow.h"
 #include "output.h"
 #include "passes/overflow.h"
+#include "progress.h"
 #include "ref/interpreter.h"
+#include "search.h"
 
 namespace gk::driver {
 namespace {
@@ -23,8 +25,13 @@ bool uses_half(const ir::Module& module) {
                      [](ir::Value value) { return is_half(value->dtype()) && !value->is(ir::Op::constant); });
 }
 
+double default_tolerance(const Options& options, const ir::Module& module) {
+  return narrow_tolerance(options).value_or(options.half || uses_half(module) ? 1e-2 : 1e-3);
+}
+
 bool verify_data_set(const api::Program& program, const ir::Module& original, DataSet set,
                      const Tolerance& tolerance) {
+  const Progress progress("Verifying");
   api::Stopwatch watch;
   const std::vector<Tensor> results = program.run(set.inputs);
   print("{}: ran in {:.3f}ms; against {}\n", set.name, watch.lap() * 1e3,
@@ -52,18 +59,23 @@ bool verify_data_set(const api::Program& program, const ir::Module& original, Da
   return agrees;
 }
 
-}  // namespace
-
-bool verify(Job& job) {
+bool verify_whole(Job& job, const Tolerance& tolerance) {
   const ir::Module original = job.program().module().clone();
-  Tolerance tolerance = job.options().tolerance;
-  if (!tolerance.rms) tolerance.rms = narrow_tolerance(job.options());
-  if (!tolerance.rms) tolerance.rms = job.options().half || uses_half(original) ? 1e-2 : 1e-3;
   job.compile();
   bool agrees = true;
   for (std::size_t index = 0; index < job.data_set_count(); ++index) {
     agrees &= verify_data_set(job.program(), original, job.data_set(index), tolerance);
   }
+  return agrees;
+}
+
+}  // namespace
+
+bool verify(Job& job) {
+  Tolerance tolerance = job.options().tolerance;
+  if (!tolerance.rms) tolerance.rms = default_tolerance(job.options(), job.program().module());
+  const bool agrees = job.options().search == SearchKind::none ? verify_whole(job, tolerance)
+                                                               : search_for_mismatch(job, tolerance);
   if (agrees) print("Verification passed\n");
   return agrees;
 }

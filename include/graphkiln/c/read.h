@@ -28,6 +28,10 @@ graphkiln_status graphkiln_onnx_options_set_input_length(graphkiln_onnx_options_
                                                          int64_t length);
 /* Pins every dimension that is still open. */
 graphkiln_status graphkiln_onnx_options_set_default_dim_value(graphkiln_onnx_options_t options, size_t value);
+/* Keeps each operator that graphkiln lacks as a placeholder with the type of its first input, so that the
+ * graph can be read. It cannot be run. */
+graphkiln_status graphkiln_onnx_options_set_skip_unknown_operators(graphkiln_onnx_options_t options,
+                                                                   bool value);
 /* The folder of the side files of a model in memory. */
 graphkiln_status graphkiln_onnx_options_set_external_data_path(graphkiln_onnx_options_t options,
                                                                const char* folder);

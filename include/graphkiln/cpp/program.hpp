@@ -2,6 +2,7 @@
 #pragma once
 
 #include <graphkiln/cpp/argument.hpp>
+#include <graphkiln/cpp/trace.hpp>
 
 #include <utility>
 
@@ -85,6 +86,14 @@ struct program : GRAPHKILN_HANDLE_BASE(program) {
     return detail::items<argument>(
         detail::ask(graphkiln_program_run, get_handle_ptr(), parameters.get_handle_ptr()),
         graphkiln_arguments_destroy, graphkiln_arguments_size, graphkiln_arguments_get);
+  }
+  /// As `eval`, but waits for each instruction and calls back with a trace_info for each of its results. The
+  /// callback must not run or change this program. What it throws ends the run and reaches the caller.
+  template <class Callback>
+  arguments run_trace(const program_parameters& parameters, Callback callback) const {
+    return detail::items<argument>(detail::run_trace(get_handle_ptr(), parameters.get_handle_ptr(), callback),
+                                   graphkiln_arguments_destroy, graphkiln_arguments_size,
+                                   graphkiln_arguments_get);
   }
 };
 

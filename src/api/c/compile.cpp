@@ -65,6 +65,11 @@ graphkiln_status graphkiln_onnx_options_set_default_dim_value(graphkiln_onnx_opt
   return guard([&] { deref(options).import.default_dim = to_size(value); });
 }
 
+graphkiln_status graphkiln_onnx_options_set_skip_unknown_operators(graphkiln_onnx_options_t options,
+                                                                   bool value) {
+  return guard([&] { deref(options).import.skip_unknown_operators = value; });
+}
+
 graphkiln_status graphkiln_onnx_options_set_external_data_path(graphkiln_onnx_options_t options,
                                                                const char* folder) {
   return guard([&] { deref(options).external_data_path = to_text(folder); });

@@ -56,7 +56,7 @@ ir::Module first_build(Model& model, const ImportOptions& options) {
 
 ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors,
                         const ImportOptions& options) {
-  Model model(parse_model(bytes), std::move(tensors));
+  Model model(parse_model(bytes), std::move(tensors), options.skip_unknown_operators);
   if (model.graph().outputs.empty()) invalid("its graph has no outputs");
   ir::Module module = first_build(model, options);
   const Symbols refined = refine_symbols(module, options);

@@ -154,6 +154,10 @@ class Declarer {
   void pin(Input& input, const Ints& sizes) {
     for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
       Dimension& dimension = input.shape[axis];
+      if (sizes[axis] == kOpenDim) {
+        dimension.size = -1;
+        continue;
+      }
       if (sizes[axis] < 0)
         fail(ErrorKind::invalid_input, "the size {} given for it is negative", sizes[axis]);
       if (is_named(dimension)) pinned_.emplace(dimension.name, sizes[axis]);
@@ -187,6 +191,7 @@ class Declarer {
              quote(entry.first), join(names));
       }
     }
+    for (const auto& entry : options_.dim_hints) check_dimension_name(entry.first);
     for (const auto& [name, size] : options_.dim_params) {
       check_dimension_name(name);
       if (size < 0)
@@ -209,7 +214,9 @@ class Declarer {
     const std::string name = symbol_name(input, axis);
     if (const auto pinned = pinned_.find(name); pinned != pinned_.end()) return pinned->second;
     if (options_.default_dim > 0) return options_.default_dim;
-    return symbol(name, guess_hint(input.shape, axis));
+    if (const auto given = options_.dim_hints.find(name); given != options_.dim_hints.end())
+      return symbol(name, std::max<std::int64_t>(given->second, 1));
+    return symbol(name, options_.default_hint > 0 ? options_.default_hint : guess_hint(input.shape, axis));
   }
 
   Value add_parameter(const Input& input) {

@@ -1,6 +1,7 @@
 #include "import/onnx/model.h"
 
 #include <algorithm>
+#include "ref/custom.h"
 
 namespace gk::onnx {
 namespace {
@@ -16,6 +17,22 @@ std::int64_t version_of(const std::vector<Opset>& opsets, std::string_view domai
       std::find_if(opsets.begin(), opsets.end(), [&](const Opset& opset) { return opset.domain == domain; });
   return found == opsets.end() ? 0 : found->version;
 }
+
+void import_unknown(Node& node) {
+  Values inputs;
+  for (std::size_t i = 0; i < node.input_count(); ++i) {
+    if (node.has_input(i)) inputs.push_back(node.input(i));
+  }
+  const ir::Type type = inputs.empty() ? ir::Type{} : inputs[0]->type;
+  const ir::Attributes attributes{{"name", format("{}{}", ref::kSkippedPrefix, node.proto().op_type)},
+                                  {"dims", type.dims},
+                                  {"type", type.dtype},
+                                  {"writes", Ints{}}};
+  for (std::size_t i = 0; i < node.output_count(); ++i)
+    node.set_output(i, node.builder().make(ir::Op::custom, inputs, attributes));
+}
+
+constexpr Operator kUnknown{"unknown", import_unknown};
 
 /// Walks all that a model would import, without importing it.
 class Survey {
@@ -80,8 +97,8 @@ class Survey {
 
 }  // namespace
 
-Model::Model(ModelProto proto, TensorLoader tensors)
-    : proto_(std::move(proto)), tensors_(std::move(tensors)) {
+Model::Model(ModelProto proto, TensorLoader tensors, bool skips_unknown)
+    : proto_(std::move(proto)), tensors_(std::move(tensors)), skips_unknown_(skips_unknown) {
   if (const std::int64_t opset = version_of(proto_.opsets, standard_domain); opset > newest_opset) {
     unsupported("the model uses opset {}, and the newest supported one is {}. Export it with an older opset",
                 opset, newest_opset);
@@ -106,6 +123,7 @@ Callee Model::resolve(const NodeProto& node, const FunctionProto* owner) const {
     callee.function = found->second;
   } else {
     callee.op = Registry::instance().find(node.domain, node.op_type, callee.opset);
+    if (callee.op == nullptr && skips_unknown_) callee.op = &kUnknown;
   }
   return callee;
 }

@@ -21,9 +21,9 @@ struct Callee {
 /// A parsed model, with what all scopes share while it is imported.
 class Model {
  public:
-  /// Throws one error that lists every unsupported operator, and refuses functions that recurse or that
-  /// expand past the limits.
-  Model(ModelProto proto, TensorLoader tensors);
+  /// Throws one error that lists every unsupported operator, unless they are skipped, and refuses functions
+  /// that recurse or that expand past the limits.
+  Model(ModelProto proto, TensorLoader tensors, bool skips_unknown = false);
 
   const GraphProto& graph() const { return proto_.graph; }
   Tensor load(const TensorProto& tensor) { return tensors_.load(tensor); }
@@ -39,6 +39,7 @@ class Model {
   TensorLoader tensors_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
   std::int64_t imported_nodes_ = 0;
+  bool skips_unknown_;
 };
 
 }  // namespace gk::onnx

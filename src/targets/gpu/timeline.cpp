@@ -85,16 +85,14 @@ std::vector<double> StampedGraph::read() {
 Timeline::Timeline(Program& program, const std::vector<Sequence>& sequences)
     : sequences_(sequences),
       stamp_cost_(cost_of_stamp(program, sequences, time_between_stamps(program, sequences))),
-      graph_(program, sequences) {
-  // The first launch of a graph also uploads it.
-  graph_.launch();
-  graph_.read();
-}
+      graph_(program, sequences) {}
 
 std::vector<runtime::Interval> Timeline::run() {
-  const double launched = runtime::host_clock();
+  // The second launch is queued while the first runs, so the host never holds it up.
+  graph_.launch();
   graph_.launch();
   const std::vector<double> times = graph_.read();
+  const double launched = runtime::host_clock() - times.back();
   std::vector<runtime::Interval> intervals;
   for (std::size_t i = 0; i < sequences_.size(); ++i) {
     intervals.push_back({launched + times[i],

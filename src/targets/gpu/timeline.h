@@ -29,7 +29,7 @@ class Timeline {
  public:
   /// The sequences must outlive it, unchanged.
   Timeline(Program& program, const std::vector<Sequence>& sequences);
-  /// Runs them once. The first starts at the host's time of the launch.
+  /// Runs them. The last ends when the host learns that it has.
   std::vector<runtime::Interval> run();
 
  private:

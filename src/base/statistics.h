@@ -6,7 +6,7 @@
 
 #include "base/tensor.h"
 
-namespace gk::api {
+namespace gk {
 
 struct Statistics {
   // Of the finite elements.
@@ -15,6 +15,8 @@ struct Statistics {
   double mean = 0;
   double deviation = 0;
 
+  std::int64_t normals = 0;  ///< Finite and not zero.
+  std::int64_t zeros = 0;
   std::int64_t infinities = 0;
   std::int64_t nans = 0;
 
@@ -23,8 +25,10 @@ struct Statistics {
 
 Statistics statistics_of(const Tensor& tensor);
 std::string to_string(const Statistics& statistics);
+/// Those of "normal, zero, inf, nan" that occur.
+std::string kinds_of_value(const Statistics& statistics);
 
-/// The first and last five elements.
-std::string preview(const Tensor& tensor);
+/// The elements at each end.
+std::string preview(const Tensor& tensor, std::int64_t at_each_end = 5);
 
-}  // namespace gk::api
+}  // namespace gk

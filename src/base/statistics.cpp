@@ -1,11 +1,11 @@
-#include "api/statistics.h"
+#include "base/statistics.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/format.h"
 
-namespace gk::api {
+namespace gk {
 
 Statistics statistics_of(const Tensor& tensor) {
   Statistics result;
@@ -17,6 +17,7 @@ Statistics statistics_of(const Tensor& tensor) {
       ++(std::isnan(value) ? result.nans : result.infinities);
       continue;
     }
+    ++(value == 0 ? result.zeros : result.normals);
     result.min = count == 0 ? value : std::min(result.min, value);
     result.max = count == 0 ? value : std::max(result.max, value);
     // Welford's update, which does not cancel.
@@ -36,13 +37,21 @@ std::string to_string(const Statistics& statistics) {
   return text;
 }
 
-std::string preview(const Tensor& tensor) {
-  constexpr std::int64_t kEnd = 5;
+std::string kinds_of_value(const Statistics& statistics) {
+  std::vector<std::string> kinds;
+  if (statistics.normals > 0) kinds.emplace_back("normal");
+  if (statistics.zeros > 0) kinds.emplace_back("zero");
+  if (statistics.infinities > 0) kinds.emplace_back("inf");
+  if (statistics.nans > 0) kinds.emplace_back("nan");
+  return join(kinds);
+}
+
+std::string preview(const Tensor& tensor, std::int64_t at_each_end) {
   std::vector<std::string> items;
   for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    if (i == kEnd && tensor.size() > 2 * kEnd) {
+    if (i == at_each_end && tensor.size() > 2 * at_each_end) {
       items.emplace_back("...");
-      i = tensor.size() - kEnd;
+      i = tensor.size() - at_each_end;
     }
     items.push_back(is_float(tensor.type()) ? format("{:.6g}", tensor.get(i))
                                             : format("{}", tensor.get_int(i)));
@@ -50,4 +59,4 @@ std::string preview(const Tensor& tensor) {
   return join(items);
 }
 
-}  // namespace gk::api
+}  // namespace gk
