@@ -120,7 +120,7 @@ def check(driver: Path, graph: str, architecture: str, cache: Path | None) -> bo
         f"| {usage.ru_maxrss / 1024:.0f} | {usage.ru_utime + usage.ru_stime:.0f} |",
         flush=True,
     )
-    faults = [fault for kernel in kernels for fault in kernel.faults()]
+    faults = [f"{graph} for {architecture}: {fault}" for kernel in kernels for fault in kernel.faults()]
     print("".join(f"{fault}\n" for fault in faults), end="", file=sys.stderr)
     return not faults and usage.ru_maxrss / 1024 < LIMIT_MIB
 

@@ -58,7 +58,7 @@ class Sketch : public ops::Builder {
 template <class Draw>
 void add(std::vector<Sample>& samples, std::string name, Ints sizes, const Draw& draw) {
   Sample& sample = samples.emplace_back(Sample{std::move(name), {}, std::move(sizes)});
-  Sketch sketch(sample.module);
+  Sketch sketch(sample.module, "sample");
   sketch.output(draw(sketch, open_size()));
 }
 
@@ -101,8 +101,9 @@ void add_loops(std::vector<Sample>& samples) {
 }
 
 void add_products(std::vector<Sample>& samples) {
-  for (const DType type : {f16, bf16, f32}) {
-    add(samples, format("product in {}", type), {3, 41, 150, 20001}, [&](Sketch& s, Expr n) {
+  for (const auto& [name, element] : {std::pair{"f16", f16}, {"bf16", bf16}, {"f32", f32}}) {
+    const DType type = element;
+    add(samples, format("product in {}", name), {3, 41, 150, 20001}, [&](Sketch& s, Expr n) {
       return s.map(Fn::relu, {s.add(s.linear(s.input(type, {n, 72}), 136), s.input(type, {n, 136}))});
     });
   }
@@ -119,8 +120,9 @@ void add_products(std::vector<Sample>& samples) {
       [](Sketch& s, Expr n) { return s.map(Fn::relu, {s.conv(s.input(f16, {1, 16, n, 13}), 72)}); });
   add(samples, "convolution in f32, with groups", {9, 2501},
       [](Sketch& s, Expr n) { return s.conv(s.input(f32, {2, 15, n, 9}), 30, 2, 3); });
-  for (const DType type : {i8, f8e4m3fn}) {
-    add(samples, format("product in {}", type), {1, 67, 9001}, [&](Sketch& s, Expr n) {
+  for (const auto& [name, element] : {std::pair{"int8", i8}, {"fp8", f8e4m3fn}}) {
+    const DType type = element;
+    add(samples, format("product in {}", name), {1, 67, 9001}, [&](Sketch& s, Expr n) {
       return s.convert(
           s.mul(s.make(Op::matmul, {s.input(type, {n, 96}), s.weights(type, {96, 48})}, {{"type", f32}}),
                 s.scalar(f32, 0x1p-6)),

@@ -24,7 +24,7 @@ hiprtcResult translated(nvrtcResult result) {
 nvrtcProgram native(hiprtcProgram program) { return reinterpret_cast<nvrtcProgram>(program); }
 
 std::string architecture_option() {
-  int major = 0;
+  int major = 9;  // Compiling works with no GPU too.
   int minor = 0;
   cuInit(0);
   cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0);
