@@ -20,6 +20,7 @@ void Program::narrow(const Target& target, quantize::Options options) {
   options.target = target.architecture.empty() ? target.backend : get_target("cpu").backend;
 
   Stopwatch watch;
+  const ir::Lineage::Scope scope(lineage_);
   quantization_ = std::make_shared<quantize::Report>(quantize::quantize(module_, options));
   optimized_ = true;
   timings_.passes += watch.lap();

@@ -73,6 +73,12 @@ class Routine::Run {
     for (Value value : stage.expired) slots_.erase(value);
   }
 
+  void compute(Value step, const char* implementation, const auto& make_result) {
+    const auto store = [&] { slots_[step] = Slot(make_result()); };
+    const auto read = [&](std::size_t /*result*/) { return slot(step).on_host(device_).clone(); };
+    trace_step(*step, implementation, device_, std::cref(store), std::cref(read));
+  }
+
   void run_on_host(Value step) {
     if (!step->modules.empty()) {
       run_control_flow(step);
@@ -86,8 +92,7 @@ class Routine::Run {
     std::vector<Tensor> inputs;
     for (Value input : step->inputs) inputs.push_back(slot(input).on_host(device_));
     const auto start = std::chrono::steady_clock::now();
-    slots_[step] =
-        Slot(trace_host_step(*step, device_, [&] { return ref::evaluate(*step, inputs, sizes_); }));
+    compute(step, "host", [&] { return ref::evaluate(*step, inputs, sizes_); });
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     if (mode_.times != nullptr)
       mode_.times->push_back({std::string(to_string(step->op)), "host", {step->origin}, time.count()});
@@ -97,7 +102,8 @@ class Routine::Run {
     std::vector<DeviceTensor> inputs;
     for (Value input : step->inputs) inputs.push_back(slot(input).on_device(device_));
     const auto start = std::chrono::steady_clock::now();
-    slots_[step] = Slot(run_custom(*step, std::move(inputs), sizes_, device_, routine_.buffers_[step]));
+    compute(step, "custom",
+            [&] { return run_custom(*step, std::move(inputs), sizes_, device_, routine_.buffers_[step]); });
     if (mode_.times == nullptr) return;
     device_.synchronize();
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;

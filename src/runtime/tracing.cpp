@@ -102,19 +102,23 @@ void trace_kernels(Tracer& tracer, const kir::Plan& plan, Code& code, Replay& re
   }
 }
 
-Tensor trace_host_step(const ir::Instruction& instruction, Device& device,
-                       const std::function<Tensor()>& compute) {
+void trace_step(const ir::Instruction& instruction, const char* implementation, Device& device,
+                const std::function<void()>& compute, const ResultReader& read) {
   Tracer* tracer = TraceScope::current();
-  if (tracer == nullptr) return compute();
+  // A buffer holds nothing yet.
+  if (tracer == nullptr || instruction.is(ir::Op::buffer)) {
+    compute();
+    return;
+  }
   const TraceScope inside(nullptr);
   device.synchronize();
-  TracedStep step = step_of(instruction, tracer->index_of(&instruction), "host");
-  step.text = format("@{} = {}[host] -> {}", step.index, step.name, instruction.dtype());
+  TracedStep step = step_of(instruction, tracer->index_of(&instruction), implementation);
+  step.text = format("@{} = {}[{}] -> {}", step.index, step.name, implementation, instruction.dtype());
   if (!tracer->only_times()) tracer->begin(step);
   const double start = host_clock();
-  Tensor result = compute();
-  tracer->end(step, {start, host_clock() - start}, [&](std::size_t /*result*/) { return result.clone(); });
-  return result;
+  compute();
+  device.synchronize();
+  tracer->end(step, {start, host_clock() - start}, read);
 }
 
 std::vector<Tensor> run_on_reference(const ir::Module& module, std::span<const Tensor> inputs) {

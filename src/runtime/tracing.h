@@ -19,7 +19,7 @@ struct TracedStep {
   std::size_t index = 0;
   std::string name;
   std::string family;          ///< The operator that the rest is fused around, as "conv".
-  std::string implementation;  ///< As Code::describe gives it, or "host", or "ref".
+  std::string implementation;  ///< As Code::describe gives it, or "host", "custom" or "ref".
   std::string text;            ///< As "@3 = name[...] -> types".
   std::vector<std::string> origins;
   std::size_t result_count = 1;
@@ -63,9 +63,9 @@ class TraceScope {
 void trace_kernels(Tracer& tracer, const kir::Plan& plan, Code& code, Replay& replay, const Frame& frame,
                    Device& device);
 
-/// Computes an instruction on the host, showing it to this thread's tracer if there is one.
-Tensor trace_host_step(const ir::Instruction& instruction, Device& device,
-                       const std::function<Tensor()>& compute);
+/// Computes an instruction that is no kernel, showing it to this thread's tracer if there is one.
+void trace_step(const ir::Instruction& instruction, const char* implementation, Device& device,
+                const std::function<void()>& compute, const ResultReader& read);
 
 /// As ref::run, showing each instruction to this thread's tracer or to one that the environment asks for.
 std::vector<Tensor> run_on_reference(const ir::Module& module, std::span<const Tensor> inputs);

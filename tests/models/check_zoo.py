@@ -16,7 +16,7 @@ def drive(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
 
 def find_faults(model: Path, target: list[str]) -> list[str]:
     graph = drive("read", "--optimize", model).stdout
-    faults = [] if "= attention[" in graph and "= softmax[" not in graph else ["attention is not fused"]
+    faults = [] if "::attention[" in graph and "softmax[" not in graph else ["attention is not fused"]
     for precision in ([], ["--fp16"]):
         verification = drive("verify", model, *target, *precision)
         if verification.returncode != 0:

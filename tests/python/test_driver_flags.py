@@ -1,6 +1,7 @@
 """The flags that the command line shares with MIGraphX's, its help and its progress line."""
 
 import contextlib
+import json
 import os
 import pty
 import re
@@ -34,6 +35,7 @@ CHAIN = model_from_text("""
         doubled = Add(negated, negated)
         y = Abs(doubled)
     }""")
+TRANSPOSE = model_from_text("g (float[2, 3] x) => (float[3, 2] y) { y = Transpose(x) }")
 
 
 @pytest.fixture
@@ -49,7 +51,17 @@ def test_help_has_examples_whose_flags_exist(command):
     assert [word for word in words if word.startswith("-") and word not in flags] == []
 
 
+def test_the_manual_has_every_flag():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    flags = {flag for name in COMMANDS for flag in re.findall(r"--[\w-]+", driver_output(name, "--help"))}
+    assert [flag for flag in sorted(flags) if flag not in manual] == []
+
+
 def test_operators_are_listed():
+    assert {"dot", "convolution", "multibroadcast"} <= set(driver_output("op", "--list").split())
+    name, attributes = driver_output("op", "convolution").split(":\n")
+    assert (name, json.loads(attributes)["group"]) == ("convolution", 1)
+    assert_refused(drive("op", "glaze"), 2, "glaze")
     assert driver_output("onnx", "--list").split() == graphkiln.get_onnx_operators()
     assert "FusedBatchNormV3" in driver_output("tf", "-l").split()
 
@@ -130,6 +142,33 @@ def test_a_compiled_program_is_saved_and_runs_at_any_size(model, tmp_path, name,
 def test_a_program_saved_for_another_target_says_that_it_is_recompiled(model, tmp_path):
     driver_output("compile", model, "--ref", "-o", tmp_path / "model.mxr")
     assert "recompiled for cpu" in driver_output("verify", tmp_path / "model.mxr", "--cpu")
+
+
+@pytest.mark.parametrize(
+    ("flag", "phrase"),
+    [
+        ("--text", "= transpose[permutation={1, 0}](x) -> float_type, {3, 2}"),
+        ("--graphviz", "digraph"),
+        ("--cpp", "make_program"),
+        ("--py", "add_instruction"),
+    ],
+)
+def test_a_program_is_written_in_each_text_form(tmp_path, flag, phrase):
+    case = write_case(tmp_path, TRANSPOSE)
+    text = driver_output("read", case, flag)
+    assert phrase in text
+    assert "permutation" in text
+    driver_output("compile", case, "--ref", flag, "-o", tmp_path / "out")
+    assert (tmp_path / "out").read_text() == text
+
+
+def test_a_program_is_drawn_briefly_or_for_netron(tmp_path):
+    case = write_case(tmp_path, TRANSPOSE)
+    brief = driver_output("read", case, "-g", "--brief")
+    assert "transpose" in brief
+    assert "permutation" not in brief
+    driver_output("read", case, "--netron", "-o", tmp_path / "view.onnx")
+    assert "transpose" in [node.op_type for node in onnx.load(tmp_path / "view.onnx").graph.node]
 
 
 def test_a_program_on_stdout_is_kept_apart_from_the_report(model):

@@ -36,6 +36,14 @@ def test_a_search_finds_nothing_in_a_right_program(case, mode):
     assert "MISMATCH" not in output
 
 
+def test_instructions_have_the_numbers_that_read_prints():
+    case = CASES / "contrib_attention_skiplayernorm_gelu"
+    listing = driver_output("read", case)
+    numbers = re.findall(r"ok (@\d+) = matmul ", driver_output("verify", case, "--cpu", "-i"))
+    assert numbers
+    assert set(numbers) == set(re.findall(r"(?m)^(@\d+) = dot", listing))
+
+
 def test_bisecting_takes_few_steps_and_obeys_the_tolerance():
     flags = ["verify", CASES / "contrib_attention_skiplayernorm_gelu", "--cpu", "--bf16", "--rms-tol", "1e-5"]
     bisected, reduced = drive(*flags, "--bisect"), drive(*flags, "--reduce")

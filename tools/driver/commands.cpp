@@ -1,7 +1,8 @@
-// The commands that show a model or its results.
+// The commands that show operators, a model or its results.
 #include "commands.h"
 
 #include "api/inputs.h"
+#include "api/listing/operation.h"
 #include "api/stopwatch.h"
 #include "base/error.h"
 #include "base/statistics.h"
@@ -21,6 +22,16 @@ void summarise(const Tensor& output, bool is_fp16) {
 }
 
 }  // namespace
+
+void list_operators(const Options& options) {
+  if (options.command != "op") {
+    print("{}\n", join(options.command == "tf" ? tf::operator_names() : onnx::operator_names(), "\n"));
+  } else if (options.model.empty()) {
+    print("{}\n", join(api::operator_names(), "\n"));
+  } else {
+    print("{}:\n{}\n", options.model, api::to_json(api::Operation::make(options.model).attributes));
+  }
+}
 
 void read(Job& job) {
   job.transform();

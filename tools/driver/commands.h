@@ -4,6 +4,8 @@
 
 namespace gk::driver {
 
+/// `op`, `onnx` and `tf`.
+void list_operators(const Options& options);
 void read(Job& job);
 void params(Job& job);
 void compile(Job& job);

@@ -4,9 +4,10 @@
 
 #include <cstdio>
 
+#include "api/listing/drawing.h"
+#include "api/listing/source.h"
 #include "base/atomic_file.h"
 #include "base/error.h"
-#include "ir/print.h"
 #include "progress.h"
 
 namespace gk::driver {
@@ -16,14 +17,19 @@ saved::Encoding encoding_of(Form form) {
   return form == Form::json ? saved::Encoding::json : saved::Encoding::msgpack;
 }
 
-std::string render(const api::Program& program, Form form) {
+std::string render(const api::Program& program, Form form, bool brief) {
   const Progress progress("Writing the program");
+  const ir::Module& module = program.module();
   switch (form) {
-    case Form::text: return ir::to_string(program.module());
+    case Form::text: return api::to_string(*api::raise(module));
+    case Form::graphviz: return api::to_graphviz(module, brief);
+    case Form::cpp: return api::to_cpp(module);
+    case Form::python: return api::to_python(module);
+    case Form::netron: return api::to_netron(module);
     case Form::json:
-    case Form::binary: return program.save_bytes(encoding_of(form));
-    default: fail(ErrorKind::unsupported, "only --text, --json and --binary can be written");
+    case Form::binary: break;
   }
+  return program.save_bytes(encoding_of(form));
 }
 
 }  // namespace
@@ -34,13 +40,13 @@ void emit(const api::Program& program, const Options& options) {
   if (options.output_file.empty()) {
     if ((form == Form::binary || form == Form::netron) && isatty(STDOUT_FILENO) != 0)
       fail(ErrorKind::invalid_input, "this form is not text: name a file with -o");
-    const std::string bytes = render(program, form);
+    const std::string bytes = render(program, form, options.brief);
     std::fwrite(bytes.data(), 1, bytes.size(), stdout);
   } else if (form == Form::binary || form == Form::json) {
     const Progress progress("Saving the program");
     program.save(options.output_file, encoding_of(form));
   } else {
-    write_file(options.output_file, render(program, form));
+    write_file(options.output_file, render(program, form, options.brief));
   }
 }
 

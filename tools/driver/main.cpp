@@ -36,12 +36,11 @@ int complain(int code, const char* message, const char* detail = "") {
 
 int dispatch(const Options& options) {
   const std::string& command = options.command;
-  if (command == "onnx" || command == "tf") {
-    print("{}\n", join(command == "tf" ? tf::operator_names() : onnx::operator_names(), "\n"));
+  if (command == "op" || command == "onnx" || command == "tf") {
+    list_operators(options);
     return 0;
   }
   if (command == "selftest") return selftest(options) ? 0 : complain(kMismatch, "the self-test failed");
-  if (command == "op") fail(ErrorKind::unsupported, "there are no operators to build programs from");
   if (options.form && options.form != Form::text && options.output_file.empty()) report_on_stderr();
   Job job(options);
   if (command == "read") read(job);
