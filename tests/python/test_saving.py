@@ -83,6 +83,21 @@ def test_a_half_precision_program_still_warns_of_overflow():
         loaded.run({"x": np.full((4, 64), 100, np.float32)})
 
 
+@pytest.mark.filterwarnings("ignore::graphkiln.CompileWarning")
+@pytest.mark.parametrize("precision", ["int8", "fp8", "int4_weights"])
+def test_a_quantized_program_comes_back_quantized(target, precision):
+    chance = np.random.default_rng(0)
+    model = model_from_text("g (float[n, 256] x) => (float[n, 128] y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(chance.random((256, 128), np.float32), "w"))
+    given = {"x": chance.random((64, 256), np.float32)}
+    program = graphkiln.parse_onnx_buffer(model.SerializeToString())
+    getattr(graphkiln, f"quantize_{precision}")(program, graphkiln.get_target(target), [given])
+    program.compile(graphkiln.get_target(target))
+    loaded = graphkiln.load_buffer(graphkiln.save_buffer(program))
+    assert loaded.get_compile_report().kernels_compiled == 0
+    assert loaded.run(given) == program.run(given) != compiled(model, target).run(given)
+
+
 def test_saved_kernels_serve_their_architecture_and_another_recompiles_saying_so(tmp_path, monkeypatch):
     file = graphkiln.save_buffer(for_architecture("sm_80"))
     monkeypatch.setenv("GRAPHKILN_CACHE", str(tmp_path))
