@@ -8,10 +8,13 @@
 #define GRAPHKILN_GRAPHKILN_H
 
 #include <graphkiln/c/argument.h>
+#include <graphkiln/c/build.h>
 #include <graphkiln/c/core.h>
+#include <graphkiln/c/custom.h>
 #include <graphkiln/c/device.h>
 #include <graphkiln/c/files.h>
 #include <graphkiln/c/half.h>
+#include <graphkiln/c/match.h>
 #include <graphkiln/c/program.h>
 #include <graphkiln/c/quantize.h>
 #include <graphkiln/c/read.h>

@@ -8,6 +8,7 @@ The names follow MIGraphX's. Importing the package loads no library, not even Nu
 threads, so a process may fork after it.
 """
 
+from . import match
 from ._argument import (
     Download,
     allocate_gpu,
@@ -35,7 +36,9 @@ from ._errors import (
     UnsupportedError,
 )
 from ._files import load, load_buffer, save, save_buffer
+from ._module import instruction_ref, module
 from ._onnx import get_onnx_operators, parse_onnx, parse_onnx_buffer
+from ._op import macro, op
 from ._program import CompileReport, get_target, program, quantize_bf16, quantize_fp16, target
 from ._quantize import (
     LayerReport,
@@ -79,8 +82,13 @@ __all__ = [
     "get_target",
     "gpu_count",
     "gpu_sync",
+    "instruction_ref",
     "load",
     "load_buffer",
+    "macro",
+    "match",
+    "module",
+    "op",
     "parse_onnx",
     "parse_onnx_buffer",
     "parse_tf",

@@ -8,6 +8,7 @@ from ctypes import c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
 from . import _dlpack, _native
+from ._buffer import Buffer
 from ._errors import InvalidInputError
 from ._native import FileName, Handle
 from ._shape import shape, shape_from_native, shape_to_native
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from ._numpy import Array
 
 
-class argument:
+class argument(Buffer):
     """A shape and a buffer. `argument(array)` shares the memory of a dense NumPy array or of any DLPack
     tensor, and copies anything else.
 
@@ -183,14 +184,18 @@ def argument_from_pointer(shape: shape, address: int, device: int | None = None)
     return argument._made_by("argument_create_on_device", native, buffer, c_size_t(_native.to_size(device)))
 
 
-def allocate_gpu(s: shape, device: int = 0) -> argument:
-    """Uninitialised device memory."""
+def allocate_gpu(s: shape, device: int = 0, *, host: bool = False) -> argument:
+    """Uninitialised device memory; or with `host`, host memory, which a `gpu` program takes too."""
+    if host or device is True:  # MIGraphX has `host` in second place.
+        return argument._made_by("argument_create_empty", shape_to_native(s))
     return argument._made_by("allocate_on_device", shape_to_native(s), c_size_t(_native.to_size(device)))
 
 
-def to_gpu(arg: object, device: int | None = None) -> argument:
-    """By default to the first GPU, unless it is on one already."""
+def to_gpu(arg: object, device: int | None = None, *, host: bool = False) -> argument:
+    """By default to the first GPU, unless it is on one already. `host` is as in `allocate_gpu`."""
     source = arg if isinstance(arg, argument) else argument(arg)
+    if host or device is True:
+        return argument(source.__array__(copy=True))
     if device is None:
         return argument._made_by("to_gpu", source._handle)
     return argument._made_by("to_device", source._handle, c_size_t(_native.to_size(device)))

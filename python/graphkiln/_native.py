@@ -107,6 +107,13 @@ def ask_text(name: str, *arguments: object) -> str:
     return decode(ask(c_char_p, "text_get", text))
 
 
+def ask_name(name: str, *arguments: object) -> str:
+    """Calls a function that writes a short text to a buffer."""
+    buffer = ctypes.create_string_buffer(1024)
+    call(name, buffer, c_size_t(len(buffer)), *arguments)
+    return decode(buffer.value)
+
+
 def encode(text: str) -> bytes:
     """Names in a model need not be valid UTF-8; `decode` and this round-trip any."""
     if not isinstance(text, str) or "\0" in text:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from . import _native, _run, _trace
 from ._argument import argument, arguments_from_native, to_arguments
 from ._errors import CompileWarning, InvalidInputError
+from ._module import module
 from ._native import Handle
 from ._shape import TYPES_BY_NAME, shape, shape_from_native
 
@@ -73,11 +74,23 @@ class _Parameters:
 
 
 class program:
-    """A model. Get one from `parse_onnx`. Many threads may run it at once."""
+    """A model. Get one from `parse_onnx`, or build one from `program()`. Many threads may run it at once."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
+    def __init__(self, handle: Handle | None = None) -> None:
+        self._handle = _native.new("program") if handle is None else handle
         self._watched_outputs = 0
+
+    def get_main_module(self) -> module:
+        """The instructions that the program runs, to read or edit."""
+        return module(_native.borrow("program_get_main_module", self._handle), self._forget_outputs)
+
+    def create_module(self, name: str) -> module:
+        """An empty module, for the body of an operator such as "if" or "loop"."""
+        pointer = _native.borrow("program_create_module", self._handle, _native.encode(name))
+        return module(pointer, self._forget_outputs)
+
+    def _forget_outputs(self) -> None:
+        self.__dict__.pop("_output_count", None)
 
     @functools.cached_property
     def _output_count(self) -> int:
@@ -196,6 +209,20 @@ class program:
             Handle("arguments", "program_generate_inputs", self._handle, c_size_t(seed))
         )
         return dict(zip(self.get_parameter_names(), inputs, strict=False))
+
+    def sort(self) -> program:
+        """Changes nothing: the order of instructions always follows from the graph."""
+        return self
+
+    def to_py(self) -> str:
+        """A script that builds it again as `p`, with generated values in place of large weights."""
+        return _native.ask_text("program_to_py", self._handle)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both have the same inputs, instructions and literals."""
+        return isinstance(other, program) and _native.ask_flag("program_equal", self._handle, other._handle)
+
+    __hash__ = object.__hash__
 
     def print(self) -> None:
         print(self)

@@ -6,8 +6,8 @@ import enum
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from ctypes import POINTER, byref, c_int, c_size_t, c_void_p
-from dataclasses import dataclass
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
+from dataclasses import dataclass, field
 
 from . import _native
 from ._errors import InvalidInputError
@@ -50,47 +50,58 @@ NUMPY_NAMES = {kind: numpy_name for kind, (_, numpy_name, _) in zip(type_t, _TYP
 TYPES_BY_NAME = {
     alias: kind
     for kind, (name, numpy_name, _) in zip(type_t, _TYPES, strict=True)
-    for alias in (name, numpy_name, kind.name)
+    for alias in (name, numpy_name, kind.name, f"{name}_t")
 }
 
 
 @dataclass(frozen=True, init=False)
 class dynamic_dimension:
-    """The sizes that a dimension may take, and the typical ones."""
+    """The sizes that a dimension may take, and the typical ones.
+
+    In a program that is built by hand, dimensions with one `name` have one size.
+    """
 
     min: int
     max: int
     optimals: frozenset[int]
+    name: str = field(compare=False)
 
-    def __init__(self, min: int = 0, max: int = 0, optimals: Iterable[int] = ()) -> None:
+    def __init__(self, min: int = 0, max: int = 0, optimals: Iterable[int] = (), name: str = "") -> None:
         if _native.to_size(min) > _native.to_size(max):
             raise InvalidInputError(f"a dimension's minimum, {min}, is above its maximum, {max}")
-        self.__dict__.update(min=min, max=max, optimals=frozenset(optimals))
+        self.__dict__.update(min=min, max=max, optimals=frozenset(optimals), name=name)
 
     def is_fixed(self) -> bool:
         return self.min == self.max
 
 
 def typical_size(dimension: dynamic_dimension) -> int:
-    return max(dimension.optimals, default=dimension.max)
+    is_bounded = dimension.max < 2**31 - 1
+    return max(dimension.optimals, default=dimension.max if is_bounded else max(dimension.min, 1))
+
+
+def dimension_to_native(dimension: dynamic_dimension) -> Handle:
+    optimals = _native.new("optimals", *_native.size_array(dimension.optimals))
+    bounds = c_size_t(dimension.min), c_size_t(dimension.max)
+    handle = Handle("dynamic_dimension", "dynamic_dimension_create_min_max_optimals", *bounds, optimals)
+    _native.call("dynamic_dimension_set_name", handle, _native.encode(dimension.name))
+    return handle
 
 
 def dimensions_to_native(dimensions: Iterable[dynamic_dimension]) -> Handle:
-    handles = [
-        Handle(
-            "dynamic_dimension",
-            "dynamic_dimension_create_min_max_optimals",
-            c_size_t(dimension.min),
-            c_size_t(dimension.max),
-            _native.new("optimals", *_native.size_array(dimension.optimals)),
-        )
-        for dimension in dimensions
-    ]
+    handles = [dimension_to_native(dimension) for dimension in dimensions]
     return _native.new("dynamic_dimensions", *_native.handle_array(handles))
 
 
 def _dense_strides(lens: Sequence[int]) -> list[int]:
     return [math.prod(lens[axis + 1 :]) for axis in range(len(lens))]
+
+
+def _permuted_strides(lens: Sequence[int], order: list[int]) -> list[int]:
+    if sorted(order) != list(range(len(lens))):
+        raise InvalidInputError(f"{order} is no permutation of {len(lens)} axes")
+    strides = _dense_strides([lens[axis] for axis in order])
+    return [strides[order.index(axis)] for axis in range(len(lens))]
 
 
 _Type = type_t
@@ -100,7 +111,8 @@ _Dimension = dynamic_dimension
 class shape:
     """An element type with lengths and strides, as `shape(type="float", lens=[1, 3])`.
 
-    The lengths of a dynamic shape are typical ones, at which its model is legal.
+    The lengths of a dynamic shape are typical ones, at which its model is legal. In place of
+    `strides`, a `permutation` gives the order of the axes in memory.
     """
 
     type_t = _Type
@@ -112,6 +124,7 @@ class shape:
         lens: Iterable[int] = (),
         strides: Iterable[int] | None = None,
         dyn_dims: Iterable[_Dimension] = (),
+        permutation: Iterable[int] | None = None,
     ) -> None:
         kind = type if isinstance(type, _Type) else TYPES_BY_NAME.get(type)
         if kind is None:
@@ -119,6 +132,8 @@ class shape:
         self._type = kind
         self._dyn_dims = list(dyn_dims)
         self._lens = [typical_size(d) for d in self._dyn_dims] or [_native.to_size(size) for size in lens]
+        if permutation is not None and strides is None:
+            strides = _permuted_strides(self._lens, list(permutation))
         self._strides = _dense_strides(self._lens) if strides is None else list(map(_native.to_size, strides))
         if len(self._strides) != len(self._lens):
             raise InvalidInputError(f"expected {len(self._lens)} strides, but got {len(self._strides)}")
@@ -196,10 +211,16 @@ def shape_to_native(s: shape) -> Handle:
     return Handle("shape", "shape_create_with_strides", int(s.type()), *lens, *strides)
 
 
+def shape_with_ranges_to_native(s: shape) -> Handle:
+    if not s.dynamic():
+        return shape_to_native(s)
+    return Handle("shape", "shape_create_dynamic", int(s.type()), dimensions_to_native(s.dyn_dims()))
+
+
 _fixed_shape = functools.lru_cache(SHAPES_KEPT)(shape)
 
 
-def _sizes(name: str, handle: c_void_p) -> tuple[int, ...]:
+def _sizes(name: str, handle: c_void_p | Handle) -> tuple[int, ...]:
     sizes, count = POINTER(c_size_t)(), c_size_t()
     _native.call(name, byref(sizes), byref(count), handle)
     return tuple(sizes[: count.value])
@@ -208,10 +229,11 @@ def _sizes(name: str, handle: c_void_p) -> tuple[int, ...]:
 def _dimension_from_native(handle: c_void_p, typical: int) -> dynamic_dimension:
     low, high = c_size_t(), c_size_t()
     _native.call("dynamic_dimension_range", byref(low), byref(high), handle)
-    return dynamic_dimension(low.value, high.value, [typical] if low.value != high.value else [])
+    name = _native.decode(_native.ask(c_char_p, "dynamic_dimension_get_name", handle))
+    return dynamic_dimension(low.value, high.value, [typical] if low.value != high.value else [], name)
 
 
-def shape_from_native(handle: c_void_p) -> shape:
+def shape_from_native(handle: c_void_p | Handle) -> shape:
     kind = type_t(_native.ask(c_int, "shape_type", handle))
     lens = _sizes("shape_lengths", handle)
     if not _native.ask_flag("shape_dynamic", handle):

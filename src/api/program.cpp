@@ -30,6 +30,22 @@ Program Program::from_tf_file(const std::string& path, const tf::ImportOptions& 
   return program;
 }
 
+Program Program::with_graph(ir::Module module) const {
+  Program edited(std::move(module));
+  edited.is_fp16_ = is_fp16_;
+  edited.quantize_notes_ = quantize_notes_;
+  edited.quantization_ = quantization_;
+  return edited;
+}
+
+Program Program::copy() const {
+  Program twin = with_graph(module_.clone());
+  twin.optimized_ = optimized_;
+  twin.saved_build_ = saved_build_;
+  if (compiled_) twin.compile(target_, options_);
+  return twin;
+}
+
 void Program::optimize() {
   if (optimized_) return;
   Stopwatch watch;

@@ -49,6 +49,11 @@ class Program {
   /// The portable graph, as far as it has been transformed.
   const ir::Module& module() const { return module_; }
 
+  /// With the same graph, and compiled for the same target if this one is.
+  Program copy() const;
+  /// Not compiled, with an edited graph in place of this one's.
+  Program with_graph(ir::Module module) const;
+
   void optimize();
   /// Stores floats as `half` where that is safe. Ranges are measured on `samples`, if there are any.
   void quantize(DType half, const std::vector<std::vector<Tensor>>& samples = {},

@@ -30,6 +30,8 @@ graphkiln_status graphkiln_argument_buffer(char** out, const_graphkiln_argument_
 graphkiln_status graphkiln_argument_on_device(bool* out, const_graphkiln_argument_t argument);
 graphkiln_status graphkiln_argument_equal(bool* out, const_graphkiln_argument_t a,
                                           const_graphkiln_argument_t b);
+graphkiln_status graphkiln_arguments_create(graphkiln_arguments_t* out,
+                                            const const_graphkiln_argument_t* arguments, size_t count);
 graphkiln_status graphkiln_arguments_size(size_t* out, const_graphkiln_arguments_t arguments);
 graphkiln_status graphkiln_arguments_get(const_graphkiln_argument_t* out,
                                          const_graphkiln_arguments_t arguments, size_t index);

@@ -31,6 +31,12 @@ graphkiln_status graphkiln_program_get_compile_report(graphkiln_text_t* out,
 
 graphkiln_status graphkiln_program_print(const_graphkiln_program_t program);
 graphkiln_status graphkiln_program_to_text(graphkiln_text_t* out, const_graphkiln_program_t program);
+/* A Python script that builds it again, with generated values in place of large weights. */
+graphkiln_status graphkiln_program_to_py(graphkiln_text_t* out, const_graphkiln_program_t program);
+/* Whether both have the same inputs, instructions and literals. */
+graphkiln_status graphkiln_program_equal(bool* out, const_graphkiln_program_t a, const_graphkiln_program_t b);
+/* Changes nothing: the order of instructions always follows from the graph. */
+graphkiln_status graphkiln_program_sort(graphkiln_program_t program);
 graphkiln_status graphkiln_program_get_parameter_shapes(graphkiln_program_parameter_shapes_t* out,
                                                         const_graphkiln_program_t program);
 graphkiln_status graphkiln_program_parameter_shapes_size(size_t* out,

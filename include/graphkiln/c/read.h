@@ -16,7 +16,8 @@ graphkiln_status graphkiln_onnx_options_create(graphkiln_onnx_options_t* out);
 graphkiln_status graphkiln_onnx_options_set_input_parameter_shape(graphkiln_onnx_options_t options,
                                                                   const char* name, const size_t* lengths,
                                                                   size_t rank);
-/* Gives typical dimensions of an input, to tune for. Other sizes still run. */
+/* Gives typical dimensions of an input, to tune for. Other sizes still run. A range opens a dimension that
+ * the model fixes. */
 graphkiln_status graphkiln_onnx_options_set_dyn_input_parameter_shape(
     graphkiln_onnx_options_t options, const char* name, const_graphkiln_dynamic_dimensions_t dimensions);
 /* Pins a dimension by its name in the model. */
@@ -32,6 +33,15 @@ graphkiln_status graphkiln_onnx_options_set_default_dim_value(graphkiln_onnx_opt
  * graph can be read. It cannot be run. */
 graphkiln_status graphkiln_onnx_options_set_skip_unknown_operators(graphkiln_onnx_options_t options,
                                                                    bool value);
+/* Gives every open dimension a typical size, or pins them if it is fixed. */
+graphkiln_status graphkiln_onnx_options_set_default_dyn_dim_value(
+    graphkiln_onnx_options_t options, const_graphkiln_dynamic_dimension_t dimension);
+/* These three change nothing: loops run as ONNX defines, and instructions always know their nodes. */
+graphkiln_status graphkiln_onnx_options_set_default_loop_iterations(graphkiln_onnx_options_t options,
+                                                                    int64_t value);
+graphkiln_status graphkiln_onnx_options_set_limit_loop_iterations(graphkiln_onnx_options_t options,
+                                                                  int64_t value);
+graphkiln_status graphkiln_onnx_options_set_use_debug_symbols(graphkiln_onnx_options_t options, bool value);
 /* The folder of the side files of a model in memory. */
 graphkiln_status graphkiln_onnx_options_set_external_data_path(graphkiln_onnx_options_t options,
                                                                const char* folder);
@@ -48,6 +58,8 @@ graphkiln_status graphkiln_tf_options_create(graphkiln_tf_options_t* out);
 graphkiln_status graphkiln_tf_options_set_input_parameter_shape(graphkiln_tf_options_t options,
                                                                 const char* name, const size_t* lengths,
                                                                 size_t rank);
+/* Changes nothing: each node states its layout. */
+graphkiln_status graphkiln_tf_options_set_nhwc(graphkiln_tf_options_t options, bool is_nhwc);
 /* Pins the first dimension of each input that leaves it open. */
 graphkiln_status graphkiln_tf_options_set_default_dim_value(graphkiln_tf_options_t options, size_t value);
 /* As "node" or "node:1". By default the outputs are the computed nodes that no other reads. */
@@ -55,6 +67,8 @@ graphkiln_status graphkiln_tf_options_set_output_names(graphkiln_tf_options_t op
                                                        const char* const* names, size_t count);
 graphkiln_status graphkiln_parse_tf(graphkiln_program_t* out, const char* path,
                                     const_graphkiln_tf_options_t options);
+graphkiln_status graphkiln_parse_tf_buffer(graphkiln_program_t* out, const void* data, size_t size,
+                                           const_graphkiln_tf_options_t options);
 
 GRAPHKILN_END
 

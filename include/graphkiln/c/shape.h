@@ -14,7 +14,9 @@ GRAPHKILN_HANDLE(shapes);
 
 /* An element of under eight bits takes the low bits of one byte. */
 typedef enum {
-  graphkiln_shape_bool_type = 2,
+  graphkiln_shape_tuple_type, /* These two keep MIGraphX's numbering. No shape has them. */
+  graphkiln_shape_fp4x2_type,
+  graphkiln_shape_bool_type,
   graphkiln_shape_half_type,
   graphkiln_shape_float_type,
   graphkiln_shape_double_type,
@@ -47,6 +49,12 @@ graphkiln_status graphkiln_dynamic_dimension_create_min_max(graphkiln_dynamic_di
 graphkiln_status graphkiln_dynamic_dimension_create_min_max_optimals(graphkiln_dynamic_dimension_t* out,
                                                                      size_t min, size_t max,
                                                                      const_graphkiln_optimals_t optimals);
+/* In a program that is built by hand, dimensions with one name have one size. Equality ignores names. */
+graphkiln_status graphkiln_dynamic_dimension_set_name(graphkiln_dynamic_dimension_t dimension,
+                                                      const char* name);
+/* Empty if it has none. */
+graphkiln_status graphkiln_dynamic_dimension_get_name(const char** out,
+                                                      const_graphkiln_dynamic_dimension_t dimension);
 graphkiln_status graphkiln_dynamic_dimension_is_fixed(bool* out,
                                                       const_graphkiln_dynamic_dimension_t dimension);
 graphkiln_status graphkiln_dynamic_dimension_equal(bool* out, const_graphkiln_dynamic_dimension_t a,
@@ -84,6 +92,8 @@ graphkiln_status graphkiln_shape_dynamic(bool* out, const_graphkiln_shape_t shap
 graphkiln_status graphkiln_shape_equal(bool* out, const_graphkiln_shape_t a, const_graphkiln_shape_t b);
 /* The offset in memory, in elements, of element number `element` in row-major order. */
 graphkiln_status graphkiln_shape_index(size_t* out, const_graphkiln_shape_t shape, size_t element);
+graphkiln_status graphkiln_shapes_create(graphkiln_shapes_t* out, const const_graphkiln_shape_t* shapes,
+                                         size_t count);
 graphkiln_status graphkiln_shapes_size(size_t* out, const_graphkiln_shapes_t shapes);
 graphkiln_status graphkiln_shapes_get(const_graphkiln_shape_t* out, const_graphkiln_shapes_t shapes,
                                       size_t index);

@@ -50,6 +50,9 @@ class handle {
   /// Borrows from `owner`, and keeps that alive.
   handle(const T* pointer, const std::shared_ptr<void>& owner) : pointer_(owner, const_cast<T*>(pointer)) {}
 
+  void set_handle(T* pointer, own) { pointer_.reset(pointer, destroy); }
+  void set_handle(const T* pointer, borrow) { *this = handle(pointer, borrow()); }
+  const std::shared_ptr<T>& share_handle() const { return pointer_; }
   T* get_handle_ptr() const { return pointer_.get(); }
   const std::shared_ptr<T>& get_handle() const { return pointer_; }
   void assign_to_handle(T* output) const { check(assign(output, get_handle_ptr())); }
@@ -60,18 +63,6 @@ class handle {
 
 #define GRAPHKILN_HANDLE_BASE(name) \
   ::graphkiln::detail::handle<graphkiln_##name, graphkiln_##name##_destroy, graphkiln_##name##_assign_to>
-
-/// The items of a list handle, each of which keeps the list alive.
-template <class Item, class List, class Element>
-std::vector<Item> items(List* list, graphkiln_status (*destroy)(List*),
-                        graphkiln_status (*size)(std::size_t*, const List*),
-                        graphkiln_status (*get)(const Element**, const List*, std::size_t)) {
-  const std::shared_ptr<List> owner(list, destroy);
-  std::vector<Item> result;
-  for (std::size_t i = 0, count = ask(size, list); i < count; ++i)
-    result.emplace_back(ask(get, list, i), owner);
-  return result;
-}
 
 inline std::string to_string(graphkiln_text_t text) {
   const GRAPHKILN_HANDLE_BASE(text) owner(text);

@@ -6,6 +6,7 @@
 namespace graphkiln {
 
 struct file_options : GRAPHKILN_HANDLE_BASE(file_options) {
+  using handle::handle;
   file_options() : handle(detail::ask(graphkiln_file_options_create)) {}
 
   /// "msgpack" or "json".

@@ -1,7 +1,8 @@
 // Compiling, inspecting and running programs.
 #pragma once
 
-#include <graphkiln/cpp/argument.hpp>
+#include <graphkiln/cpp/context.hpp>
+#include <graphkiln/cpp/module.hpp>
 #include <graphkiln/cpp/trace.hpp>
 
 #include <utility>
@@ -24,9 +25,12 @@ struct program_parameter_shapes : GRAPHKILN_HANDLE_BASE(program_parameter_shapes
 };
 
 struct program_parameters : GRAPHKILN_HANDLE_BASE(program_parameters) {
+  using handle::handle;
+  /// Borrows.
+  explicit program_parameters(graphkiln_program_parameters* pointer) : handle(pointer, borrow()) {}
   program_parameters() : handle(detail::ask(graphkiln_program_parameters_create)) {}
   program_parameters(std::initializer_list<std::pair<std::string, argument>> named) : program_parameters() {
-    for (const auto& [name, value] : named) add(name.c_str(), value);
+    for (const auto& entry : named) add(entry.first.c_str(), entry.second);
   }
 
   void add(const char* name, const argument& value) const {
@@ -35,6 +39,7 @@ struct program_parameters : GRAPHKILN_HANDLE_BASE(program_parameters) {
 };
 
 struct compile_options : GRAPHKILN_HANDLE_BASE(compile_options) {
+  using handle::handle;
   compile_options() : handle(detail::ask(graphkiln_compile_options_create)) {}
 
   void set_offload_copy(bool value = true) {
@@ -50,11 +55,32 @@ struct compile_options : GRAPHKILN_HANDLE_BASE(compile_options) {
 
 struct program : GRAPHKILN_HANDLE_BASE(program) {
   using handle::handle;
+  /// An empty one, to build by hand.
+  program() : handle(detail::ask(graphkiln_program_create)) {}
+
+  graphkiln::module get_main_module() const {
+    return graphkiln::module(detail::ask(graphkiln_program_get_main_module, get_handle_ptr()), pointer_);
+  }
+  /// For the body of an operator such as "if" or "loop".
+  graphkiln::module create_module(const std::string& name) const {
+    return graphkiln::module(detail::ask(graphkiln_program_create_module, get_handle_ptr(), name.c_str()),
+                             pointer_);
+  }
+  /// Changes nothing: the order of instructions always follows from the graph.
+  program sort() const { return *this; }
+  /// Whether both have the same inputs, instructions and literals.
+  bool operator==(const program& other) const {
+    return detail::ask(graphkiln_program_equal, get_handle_ptr(), other.get_handle_ptr());
+  }
+  bool operator!=(const program& other) const { return !(*this == other); }
 
   void compile(const target& t, const compile_options& options = {}) const {
     detail::check(graphkiln_program_compile(get_handle_ptr(), t.get_handle_ptr(), options.get_handle_ptr()));
   }
   bool is_compiled() const { return detail::ask(graphkiln_program_is_compiled, get_handle_ptr()); }
+  context experimental_get_context() const {
+    return {detail::ask(graphkiln_program_experimental_get_context, get_handle_ptr()), pointer_};
+  }
   /// As JSON.
   std::string get_compile_report() const {
     return detail::to_string(detail::ask(graphkiln_program_get_compile_report, get_handle_ptr()));
@@ -64,8 +90,7 @@ struct program : GRAPHKILN_HANDLE_BASE(program) {
     return program_parameter_shapes(detail::ask(graphkiln_program_get_parameter_shapes, get_handle_ptr()));
   }
   shapes get_output_shapes() const {
-    return detail::items<shape>(detail::ask(graphkiln_program_get_output_shapes, get_handle_ptr()),
-                                graphkiln_shapes_destroy, graphkiln_shapes_size, graphkiln_shapes_get);
+    return {detail::ask(graphkiln_program_get_output_shapes, get_handle_ptr()), own()};
   }
   std::string get_output_name(std::size_t index) const {
     return detail::to_string(detail::ask(graphkiln_program_get_output_name, get_handle_ptr(), index));
@@ -74,26 +99,22 @@ struct program : GRAPHKILN_HANDLE_BASE(program) {
 
   /// Queues a run on a cudaStream_t or hipStream_t, as graphkiln_program_run_async does.
   arguments run_async(const program_parameters& parameters, void* stream) const {
-    return detail::items<argument>(
+    return {
         detail::ask(graphkiln_program_run_async, get_handle_ptr(), parameters.get_handle_ptr(), stream, ""),
-        graphkiln_arguments_destroy, graphkiln_arguments_size, graphkiln_arguments_get);
+        own()};
   }
   /// Waits for queued runs, and throws if one met an index out of range.
   void finish() const { detail::check(graphkiln_program_finish(get_handle_ptr())); }
 
   /// Returns when the results are complete.
   arguments eval(const program_parameters& parameters) const {
-    return detail::items<argument>(
-        detail::ask(graphkiln_program_run, get_handle_ptr(), parameters.get_handle_ptr()),
-        graphkiln_arguments_destroy, graphkiln_arguments_size, graphkiln_arguments_get);
+    return {detail::ask(graphkiln_program_run, get_handle_ptr(), parameters.get_handle_ptr()), own()};
   }
   /// As `eval`, but waits for each instruction and calls back with a trace_info for each of its results. The
   /// callback must not run or change this program. What it throws ends the run and reaches the caller.
   template <class Callback>
   arguments run_trace(const program_parameters& parameters, Callback callback) const {
-    return detail::items<argument>(detail::run_trace(get_handle_ptr(), parameters.get_handle_ptr(), callback),
-                                   graphkiln_arguments_destroy, graphkiln_arguments_size,
-                                   graphkiln_arguments_get);
+    return {detail::run_trace(get_handle_ptr(), parameters.get_handle_ptr(), callback), own()};
   }
 };
 

@@ -149,6 +149,11 @@ graphkiln_status graphkiln_argument_equal(bool* out, const_graphkiln_argument_t 
   });
 }
 
+graphkiln_status graphkiln_arguments_create(graphkiln_arguments_t* out,
+                                            const const_graphkiln_argument_t* arguments, size_t count) {
+  return create(out, [&] { return graphkiln_arguments{copies_of(arguments, count)}; });
+}
+
 graphkiln_status graphkiln_arguments_size(size_t* out, const_graphkiln_arguments_t arguments) {
   return answer(out, [&] { return deref(arguments).items.size(); });
 }

@@ -45,8 +45,13 @@ graphkiln_status graphkiln_onnx_options_set_dyn_input_parameter_shape(
     graphkiln_onnx_options_t options, const char* name, const_graphkiln_dynamic_dimensions_t dimensions) {
   return guard([&] {
     Ints hints;
-    for (const auto& dimension : deref(dimensions).items) hints.push_back(to_size(dimension.typical()));
+    Ints ranged;
+    for (const auto& dimension : deref(dimensions).items) {
+      if (dimension.min != dimension.max) ranged.push_back(std::ssize(hints));
+      hints.push_back(to_size(dimension.typical()));
+    }
     deref(options).import.input_hints[to_text(name)] = hints;
+    options->import.open_axes[name] = ranged;
   });
 }
 
@@ -68,6 +73,30 @@ graphkiln_status graphkiln_onnx_options_set_default_dim_value(graphkiln_onnx_opt
 graphkiln_status graphkiln_onnx_options_set_skip_unknown_operators(graphkiln_onnx_options_t options,
                                                                    bool value) {
   return guard([&] { deref(options).import.skip_unknown_operators = value; });
+}
+
+graphkiln_status graphkiln_onnx_options_set_default_dyn_dim_value(
+    graphkiln_onnx_options_t options, const_graphkiln_dynamic_dimension_t dimension) {
+  return guard([&] {
+    const std::int64_t size = to_size(deref(dimension).typical());
+    onnx::ImportOptions& import = deref(options).import;
+    (dimension->min == dimension->max ? import.default_dim : import.default_hint) = size;
+  });
+}
+
+graphkiln_status graphkiln_onnx_options_set_default_loop_iterations(graphkiln_onnx_options_t options,
+                                                                    int64_t /*value*/) {
+  return guard([&] { deref(options); });
+}
+
+graphkiln_status graphkiln_onnx_options_set_limit_loop_iterations(graphkiln_onnx_options_t options,
+                                                                  int64_t /*value*/) {
+  return guard([&] { deref(options); });
+}
+
+graphkiln_status graphkiln_onnx_options_set_use_debug_symbols(graphkiln_onnx_options_t options,
+                                                              bool /*value*/) {
+  return guard([&] { deref(options); });
 }
 
 graphkiln_status graphkiln_onnx_options_set_external_data_path(graphkiln_onnx_options_t options,
@@ -103,6 +132,10 @@ graphkiln_status graphkiln_tf_options_set_input_parameter_shape(graphkiln_tf_opt
   return guard([&] { deref(options).import.input_dims[to_text(name)] = to_sizes(lengths, rank); });
 }
 
+graphkiln_status graphkiln_tf_options_set_nhwc(graphkiln_tf_options_t options, bool /*is_nhwc*/) {
+  return guard([&] { deref(options); });
+}
+
 graphkiln_status graphkiln_tf_options_set_default_dim_value(graphkiln_tf_options_t options, size_t value) {
   return guard([&] { deref(options).import.batch = to_size(value); });
 }
@@ -120,6 +153,14 @@ graphkiln_status graphkiln_parse_tf(graphkiln_program_t* out, const char* path,
                                     const_graphkiln_tf_options_t options) {
   return create(out, [&] {
     return graphkiln_program{Program::from_tf_file(to_text(path), or_default(options).import)};
+  });
+}
+
+graphkiln_status graphkiln_parse_tf_buffer(graphkiln_program_t* out, const void* data, size_t size,
+                                           const_graphkiln_tf_options_t options) {
+  return create(out, [&] {
+    const auto bytes = to_span(static_cast<const std::byte*>(data), size);
+    return graphkiln_program{Program(tf::import_bytes(bytes, or_default(options).import))};
   });
 }
 
@@ -169,7 +210,6 @@ graphkiln_status graphkiln_program_compile(graphkiln_program_t program, const_gr
                                            const_graphkiln_compile_options_t options) {
   return guard([&] {
     const graphkiln_compile_options chosen = or_default(options);
-    const std::unique_lock lock(deref(program).mutex);
-    program->program.compile(deref(target).target, chosen.compile);
+    deref(program).mutex.prepare([&] { program->program.compile(deref(target).target, chosen.compile); });
   });
 }

@@ -19,9 +19,12 @@ struct graphkiln_dynamic_dimension {
   std::size_t min = 0;
   std::size_t max = 0;
   std::vector<std::size_t> optimals;
+  std::string name;
 
-  bool operator==(const graphkiln_dynamic_dimension&) const = default;
-  std::size_t typical() const { return optimals.empty() ? max : optimals.back(); }
+  bool operator==(const graphkiln_dynamic_dimension& other) const {
+    return min == other.min && max == other.max && optimals == other.optimals;
+  }
+  std::size_t typical() const;
 };
 
 struct graphkiln_dynamic_dimensions {
@@ -35,6 +38,8 @@ struct graphkiln_shape {
   std::vector<graphkiln_dynamic_dimension> dynamic;  ///< Empty for a fixed shape.
 
   static graphkiln_shape dense(gk::DType type, const gk::Ints& lengths);
+  /// With the lengths that it has at `sizes`.
+  static graphkiln_shape of(const gk::ir::Type& type, const gk::Bindings& sizes);
 
   bool operator==(const graphkiln_shape&) const = default;
   gk::Ints sizes() const { return {lengths.begin(), lengths.end()}; }
@@ -115,6 +120,13 @@ inline std::string to_text(const char* text) { return &deref(text); }
 template <class T>
 std::span<const T> to_span(const T* items, std::size_t count) {
   return count == 0 ? std::span<const T>() : std::span<const T>(&deref(items), count);
+}
+
+template <class T>
+std::vector<T> copies_of(const T* const* handles, std::size_t count) {
+  std::vector<T> copies;
+  for (const T* handle : to_span(handles, count)) copies.push_back(deref(handle));
+  return copies;
 }
 
 /// A C function that sets `*out` to what `compute` returns.

@@ -5,7 +5,7 @@
 #include "api/c/program_handle.h"
 #include "api/generate.h"
 #include "api/inputs.h"
-#include "ir/print.h"
+#include "api/listing/source.h"
 #include "runtime/destinations.h"
 
 using namespace gk;
@@ -18,25 +18,10 @@ struct graphkiln_program_parameter_shapes {
 
 namespace {
 
-graphkiln_shape shape_of(const ir::Type& type, const Bindings& sizes) {
-  Ints lengths;
-  for (const Expr dim : type.dims) lengths.push_back(typical_size(dim, sizes));
-  graphkiln_shape shape = graphkiln_shape::dense(type.dtype, lengths);
-  if (to_constants(type.dims)) return shape;
-  for (std::size_t axis = 0; axis < lengths.size(); ++axis) {
-    const Range range = type.dims[axis].range();
-    auto& dimension = shape.dynamic.emplace_back();
-    dimension.min = std::max<std::int64_t>(range.low, 0);
-    dimension.max = std::max(range.high, lengths[axis]);
-    if (dimension.min != dimension.max) dimension.optimals.push_back(lengths[axis]);
-  }
-  return shape;
-}
-
 graphkiln_shapes output_shapes(const ir::Module& module, const Bindings& sizes) {
   graphkiln_shapes shapes;
   for (const ir::Output& output : module.outputs())
-    shapes.items.push_back(shape_of(output.value->type, sizes));
+    shapes.items.push_back(graphkiln_shape::of(output.value->type, sizes));
   return shapes;
 }
 
@@ -52,17 +37,15 @@ graphkiln_status graphkiln_program_is_compiled(bool* out, const_graphkiln_progra
 }
 
 graphkiln_status graphkiln_program_to_text(graphkiln_text_t* out, const_graphkiln_program_t program) {
-  return create(out, [&] {
-    const std::shared_lock lock(deref(program).mutex);
-    return graphkiln_text{ir::to_string(program->program.module())};
-  });
+  return create(out, [&] { return graphkiln_text{deref(program).mutex.show(to_string)}; });
+}
+
+graphkiln_status graphkiln_program_to_py(graphkiln_text_t* out, const_graphkiln_program_t program) {
+  return create(out, [&] { return graphkiln_text{deref(program).mutex.show(to_python)}; });
 }
 
 graphkiln_status graphkiln_program_print(const_graphkiln_program_t program) {
-  return guard([&] {
-    const std::shared_lock lock(deref(program).mutex);
-    std::fputs(ir::to_string(program->program.module()).c_str(), stdout);
-  });
+  return guard([&] { std::fputs(deref(program).mutex.show(to_string).c_str(), stdout); });
 }
 
 graphkiln_status graphkiln_program_get_parameter_shapes(graphkiln_program_parameter_shapes_t* out,
@@ -74,11 +57,11 @@ graphkiln_status graphkiln_program_get_parameter_shapes(graphkiln_program_parame
     graphkiln_program_parameter_shapes result;
     for (const ir::Value parameter : module.parameters()) {
       result.names.push_back(parameter_name(parameter));
-      result.shapes.push_back(shape_of(parameter->type, sizes));
+      result.shapes.push_back(graphkiln_shape::of(parameter->type, sizes));
     }
     for (std::size_t i = 0; program->program.uses_device_buffers() && i < module.outputs().size(); ++i) {
       result.names.push_back(runtime::destination_name(i));
-      result.shapes.push_back(shape_of(module.outputs()[i].value->type, sizes));
+      result.shapes.push_back(graphkiln_shape::of(module.outputs()[i].value->type, sizes));
     }
     return result;
   });

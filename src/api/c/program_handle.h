@@ -6,12 +6,29 @@
 #include <string>
 
 #include "api/c/handles.h"
+#include "api/editor.h"
 #include "api/program.h"
+
+struct graphkiln_module {
+  graphkiln_program* program = nullptr;
+  std::string name;
+  bool owns_program = false;
+};
+
+struct graphkiln_context {
+  gk::runtime::Device* device = nullptr;  ///< Null on the host.
+  std::optional<void*> stream;            ///< Of a custom operator.
+};
 
 struct graphkiln_program {
   gk::api::Program program;
-  /// Runs and queries share it; compiling and quantizing hold it alone.
-  mutable std::shared_mutex mutex;
+  /// Runs and queries share it; whatever changes the program holds it alone.
+  mutable gk::api::Editor mutex{program};
+
+  /// The handles that callers have borrowed.
+  mutable std::mutex lending;
+  std::map<std::string, graphkiln_module> modules;
+  mutable std::map<gk::runtime::Device*, graphkiln_context> contexts;
 };
 
 struct graphkiln_target {

@@ -4,6 +4,7 @@
 
 #include "api/c/handles.h"
 #include "api/element_types.h"
+#include "api/generate.h"
 
 using namespace gk;
 using namespace gk::api;
@@ -35,9 +36,30 @@ Ints gk::api::to_sizes(const std::size_t* sizes, std::size_t count) {
   return result;
 }
 
+std::size_t graphkiln_dynamic_dimension::typical() const {
+  if (!optimals.empty()) return optimals.back();
+  return max < Range().high ? max : std::max<std::size_t>(min, 1);
+}
+
 graphkiln_shape graphkiln_shape::dense(DType type, const Ints& lengths) {
   const Ints strides = dense_strides(lengths);
   return {type, {lengths.begin(), lengths.end()}, {strides.begin(), strides.end()}};
+}
+
+graphkiln_shape graphkiln_shape::of(const ir::Type& type, const Bindings& sizes) {
+  Ints lengths;
+  for (const Expr dim : type.dims) lengths.push_back(typical_size(dim, sizes));
+  graphkiln_shape shape = dense(type.dtype, lengths);
+  if (to_constants(type.dims)) return shape;
+  for (std::size_t axis = 0; axis < lengths.size(); ++axis) {
+    const Range range = type.dims[axis].range();
+    auto& dimension = shape.dynamic.emplace_back();
+    dimension.min = std::max<std::int64_t>(range.low, 0);
+    dimension.max = std::max(range.high, lengths[axis]);
+    if (dimension.min != dimension.max) dimension.optimals.push_back(lengths[axis]);
+    if (type.dims[axis].kind() == Expr::Kind::symbol) dimension.name = type.dims[axis].name();
+  }
+  return shape;
 }
 
 std::size_t graphkiln_shape::elements() const { return element_count(sizes()); }
@@ -88,6 +110,16 @@ graphkiln_status graphkiln_dynamic_dimension_create_min_max_optimals(graphkiln_d
   return create(out, [&] { return make_dimension(min, max, deref(optimals).sizes); });
 }
 
+graphkiln_status graphkiln_dynamic_dimension_set_name(graphkiln_dynamic_dimension_t dimension,
+                                                      const char* name) {
+  return guard([&] { deref(dimension).name = to_text(name); });
+}
+
+graphkiln_status graphkiln_dynamic_dimension_get_name(const char** out,
+                                                      const_graphkiln_dynamic_dimension_t dimension) {
+  return answer(out, [&] { return deref(dimension).name.c_str(); });
+}
+
 graphkiln_status graphkiln_dynamic_dimension_is_fixed(bool* out,
                                                       const_graphkiln_dynamic_dimension_t dimension) {
   return answer(out, [&] { return deref(dimension).min == deref(dimension).max; });
@@ -109,11 +141,7 @@ graphkiln_status graphkiln_dynamic_dimension_range(size_t* min, size_t* max,
 graphkiln_status graphkiln_dynamic_dimensions_create(graphkiln_dynamic_dimensions_t* out,
                                                      const const_graphkiln_dynamic_dimension_t* dimensions,
                                                      size_t count) {
-  return create(out, [&] {
-    graphkiln_dynamic_dimensions result;
-    for (const auto* dimension : to_span(dimensions, count)) result.items.push_back(deref(dimension));
-    return result;
-  });
+  return create(out, [&] { return graphkiln_dynamic_dimensions{copies_of(dimensions, count)}; });
 }
 
 graphkiln_status graphkiln_dynamic_dimensions_size(size_t* out,
@@ -213,6 +241,11 @@ graphkiln_status graphkiln_shape_index(size_t* out, const_graphkiln_shape_t shap
     if (element >= count) fail(ErrorKind::invalid_input, "there is no element {} among {}", element, count);
     return shape->offset_of(element);
   });
+}
+
+graphkiln_status graphkiln_shapes_create(graphkiln_shapes_t* out, const const_graphkiln_shape_t* shapes,
+                                         size_t count) {
+  return create(out, [&] { return graphkiln_shapes{copies_of(shapes, count)}; });
 }
 
 graphkiln_status graphkiln_shapes_size(size_t* out, const_graphkiln_shapes_t shapes) {

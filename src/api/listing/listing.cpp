@@ -227,7 +227,7 @@ Node& Listing::set_return(Block& block, const Nodes& outputs) {
   check_usable(block, outputs);
   Node node{{.op = Op::custom, .inputs = {outputs.begin(), outputs.end()}}, {"@return"}, &block};
   std::vector<std::string> names;
-  const Nodes earlier = block.result != nullptr ? block.outputs() : Nodes();
+  Nodes earlier = block.result != nullptr ? block.outputs() : Nodes();
   for (Node* output : outputs) {
     if (output->stand_ins.empty())
       fail(ErrorKind::invalid_input, "{} has no value to return", output->name());
@@ -235,6 +235,7 @@ Node& Listing::set_return(Block& block, const Nodes& outputs) {
     const std::size_t place = std::ranges::find(earlier, output) - earlier.begin();
     const bool stays = place < std::min(earlier.size(), block.output_names.size());
     names.push_back(stays ? block.output_names[place] : "");
+    if (stays) earlier[place] = nullptr;
   }
   if (!outputs.empty()) node.type = outputs[0]->type;
   if (block.result != nullptr) drop_inputs(*block.result);

@@ -16,6 +16,8 @@ using Json = nlohmann::ordered_json;
 using Kind = Setting::Kind;
 
 constexpr int kMaxDepth = 16;
+/// The key of an object that takes such a number through the JSON parser.
+constexpr const char* kNotFinite = "@not finite";
 
 [[noreturn]] void expected(const char* what, const Setting& found) {
   fail(ErrorKind::invalid_input, "expected {}{}, but got {}", what,
@@ -38,6 +40,10 @@ std::string with_words_quoted(std::string_view text) {
       while (end < text.size() && is_in_word(text[end])) ++end;
     }
     const std::string token(text.substr(start, end - start));
+    if (token == "Infinity" || token == "-Infinity" || token == "NaN") {
+      result += format(R"({{"{}": "{}"}})", kNotFinite, token);
+      continue;
+    }
     result += is_in_word(token[0]) && !Json::accept(token) ? '"' + token + '"' : token;
   }
   return result;
@@ -45,6 +51,7 @@ std::string with_words_quoted(std::string_view text) {
 
 Setting from_json(const Json& json, int depth) {
   if (depth > kMaxDepth) fail(ErrorKind::invalid_input, "the attributes are nested too deeply");
+  if (json.contains(kNotFinite)) return Setting::of(from_json(json[kNotFinite], depth + 1).as_real());
   if (json.is_string()) return Setting::of(json.get<std::string>());
   if (json.is_number_float()) return Setting::of(json.get<double>());
   if (json.is_number_unsigned()) {

@@ -33,7 +33,23 @@ struct Language {
   std::string (*operation)(const Operation&);
 };
 
-std::string python_text(std::string_view text) { return to_json(Setting::of(text)); }
+/// In octal escapes, which both languages read.
+std::string escaped_bytes(std::string_view text) {
+  std::string quoted = "\"";
+  for (const unsigned char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?';
+    quoted += is_plain   ? std::string(1, static_cast<char>(c))
+              : c == '"' ? "\\\""
+                         : format("\\{:03o}", int{c});
+  }
+  return quoted + '"';
+}
+
+std::string python_text(std::string_view text) {
+  const bool is_ascii = std::ranges::all_of(text, [](unsigned char c) { return c <= '~'; });
+  return is_ascii ? escaped_bytes(text)
+                  : format(R"(b{}.decode(errors="surrogateescape"))", escaped_bytes(text));
+}
 
 std::string python_real(double value) {
   const std::string digits = to_json(Setting::of(value));
@@ -44,6 +60,7 @@ std::string python_value(const Setting& setting) {
   if (setting.kind == Kind::null) return "None";
   if (setting.kind == Kind::flag) return setting.integer != 0 ? "True" : "False";
   if (setting.kind == Kind::real) return python_real(setting.real);
+  if (setting.kind == Kind::text) return python_text(setting.text);
   if (setting.kind != Kind::list && setting.kind != Kind::object) return to_json(setting);
   Texts parts;
   for (const Setting& item : setting.items)
@@ -88,15 +105,6 @@ std::string python_operation(const Operation& operation) {
                 given.empty() ? "" : ", ", given);
 }
 
-std::string cpp_text(std::string_view text) {
-  std::string quoted = "\"";
-  for (const unsigned char c : text) {
-    if (c == '"' || c == '\\' || c == '?') quoted += '\\';
-    quoted += c < ' ' || c > '~' ? format("\\{:03o}", int{c}) : std::string(1, static_cast<char>(c));
-  }
-  return quoted + '"';
-}
-
 std::string cpp_shape(const Setting& shape) {
   const std::string type = "migraphx_shape_" + shape.at("type").text;
   if (const Setting* lengths = shape.find("lens"))
@@ -107,7 +115,7 @@ std::string cpp_shape(const Setting& shape) {
     const std::string more =
         name == nullptr
             ? ""
-            : format(", {{{}}}, {}", join(dimension.at("optimals").as_ints()), cpp_text(name->text));
+            : format(", {{{}}}, {}", join(dimension.at("optimals").as_ints()), escaped_bytes(name->text));
     dimensions.push_back(format("migraphx::dynamic_dimension({}, {}{})", dimension.at("min").integer,
                                 dimension.at("max").integer, more));
   }
@@ -139,9 +147,9 @@ std::string cpp_literal(const Tensor& literal, const std::string& shape, int see
 
 std::string cpp_operation(const Operation& operation) {
   const std::string attributes =
-      operation.attributes.items.empty() ? "" : R"(, "%s", )" + cpp_text(to_json(operation.attributes));
-  return format("migraphx::{}({}{})", operation.is_macro ? "macro" : "operation", cpp_text(operation.name),
-                attributes);
+      operation.attributes.items.empty() ? "" : R"(, "%s", )" + escaped_bytes(to_json(operation.attributes));
+  return format("migraphx::{}({}{})", operation.is_macro ? "macro" : "operation",
+                escaped_bytes(operation.name), attributes);
 }
 
 constexpr Language kPython{"import graphkiln as migraphx\n\np = migraphx.program()\n",
@@ -158,7 +166,7 @@ constexpr Language kCpp{
     "  return p;\n}\n",
     "  auto {} = {};\n",
     "{{{}}}",
-    cpp_text,
+    escaped_bytes,
     cpp_shape,
     cpp_literal,
     cpp_operation};

@@ -20,8 +20,10 @@ struct ImportOptions {
   std::map<std::string, std::int64_t> dim_params;
   /// Typical dimensions of an input. They stay symbolic.
   std::map<std::string, Ints> input_hints;
-  /// The same by position among the inputs, as test data gives it. One that does not fit its input is
-  /// ignored.
+  /// The axes of an input that are symbolic even if the model fixes them.
+  std::map<std::string, Ints> open_axes;
+  /// Typical dimensions by position among the inputs, as test data gives it. One that does not fit its input
+  /// is ignored.
   std::vector<Ints> positional_hints;
   /// Typical sizes of dimensions, by their name in the model.
   std::map<std::string, std::int64_t> dim_hints;

@@ -143,6 +143,9 @@ class Declarer {
       fail(ErrorKind::invalid_input, "it has rank {}, with shape {}, but {{{}}} was given",
            input.shape.size(), to_string(input.shape), join(*given));
     }
+    if (const auto open = options_.open_axes.find(name); open != options_.open_axes.end()) {
+      for (const std::int64_t axis : open->second) input.shape.at(axis).size = -1;
+    }
     if (pins != nullptr) pin(input, *pins);
     for (std::size_t axis = 0; hints != nullptr && axis < hints->size(); ++axis) {
       symbol(symbol_name(input, axis), std::max<std::int64_t>(hints->at(axis), 1));
