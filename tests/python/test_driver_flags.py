@@ -72,6 +72,8 @@ def test_the_format_can_be_named(model, tmp_path):
     assert drive("params", renamed, "--tf").returncode == 4
     graph = ROOT / "tests" / "tensorflow" / "resnet.pb"
     assert driver_output("params", graph, "--nhwc") == driver_output("params", graph, "--nchw")
+    flags = ["--output-names", "x0", "--dyn-input-dim", "@x0", "[{min:1,max:4},9,9,3]"]
+    assert "x0: float_type, {4, 9, 9, 3}" in driver_output("run", graph, "--cpu", *flags)
 
 
 @pytest.mark.parametrize(("count", "values"), [(1, "2, 2, 2"), (2, "-2, -2, -2"), (3, "-1, -1, -1")])
@@ -100,10 +102,18 @@ def test_unknown_operators_can_be_read_but_not_run(tmp_path):
         ('--dim-param @batch "{min:2, max:5}"', 5),
     ],
 )
-def test_a_range_leaves_a_dimension_open_and_chooses_the_size_to_run_at(model, flags, batch):
+def test_a_range_leaves_a_dimension_open_and_chooses_the_size_to_run_at(model, tmp_path, flags, batch):
     words = shlex.split(flags)
     assert driver_output("params", *words, model) == "x: float_type, {batch, 3}\n"
     assert f"y: float_type, {{{batch}, 3}}" in driver_output("run", model, "--cpu", *words)
+    driver_output("read", model, "-o", tmp_path / "saved")
+    assert f"y: float_type, {{{batch}, 3}}" in driver_output("run", tmp_path / "saved", "--cpu", *words)
+
+
+def test_sizes_that_do_not_fit_a_saved_program_are_explained(model, tmp_path):
+    driver_output("read", model, "-o", tmp_path / "saved")
+    assert_refused(drive("run", tmp_path / "saved", "--dim-param", "@length", 2), 2, '"length"')
+    assert_refused(drive("run", tmp_path / "saved", "--dyn-input-dim", "@x", "[2]"), 2, "{batch, 3}")
 
 
 def test_an_input_is_loaded_from_an_onnx_tensor(model, tmp_path):

@@ -1,5 +1,6 @@
 """Watching a run: callbacks, environment variables, trace files, profilers' ranges and `perf`."""
 
+import itertools
 import json
 import os
 import re
@@ -127,7 +128,7 @@ def test_the_trace_file_and_the_table_agree(layers, tmp_path, command, target):
     events = read_events(tmp_path / "trace.json")
     assert {event["args"]["run"] for event in events} == {0, 1, 2}
     assert {"make_convolved", "make_y"} <= {node for event in events for node in event["args"]["nodes"]}
-    for earlier, later in zip(events, events[1:], strict=False):
+    for earlier, later in itertools.pairwise(events):
         assert earlier["ts"] <= earlier["ts"] + earlier["dur"] <= later["ts"] + 1e-3
 
     rows = re.findall(r"(?m)^ +(\d+) +(\S+) +(\S+) +(\S+) +(\S+)%  (.*)$", output)

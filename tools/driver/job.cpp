@@ -36,6 +36,39 @@ void print_timings(const api::Timings& times) {
         times.device_open + times.weight_load, times.device_open, times.weight_load);
 }
 
+void offer(Bindings& sizes, Expr dim, std::int64_t size) {
+  if (dim.kind() == Expr::Kind::symbol && !sizes.find(dim)) sizes.set(dim, size);
+}
+
+void offer_size_flags(const ir::Module& module, const onnx::ImportOptions& flags, Bindings& sizes) {
+  for (const auto& [name, shape] : flags.input_hints) {
+    const ir::Value parameter = module.parameters()[api::parameter_index(module, name)];
+    if (std::ssize(shape) != parameter->rank()) {
+      fail(ErrorKind::invalid_input, "--dyn-input-dim gives {} dimensions for input {}, which is {}",
+           shape.size(), quote(name), parameter->type);
+    }
+    for (std::int64_t axis = 0; axis < parameter->rank(); ++axis)
+      offer(sizes, parameter->dim(axis), shape[axis]);
+  }
+  std::map<std::string, Expr> open;
+  for (const ir::Value parameter : module.parameters()) {
+    for (const Expr dim : parameter->dims()) {
+      if (dim.kind() == Expr::Kind::symbol) open.emplace(to_string(dim), dim);
+    }
+  }
+  for (const auto* named : {&flags.dim_params, &flags.dim_hints}) {
+    for (const auto& [name, size] : *named) {
+      if (!open.contains(name))
+        fail(ErrorKind::invalid_input, "no input has an open dimension named {}: see graphkiln params",
+             quote(name));
+      offer(sizes, open.at(name), size);
+    }
+  }
+  const std::int64_t other = std::max(flags.default_dim, flags.default_hint);
+  if (other == 0) return;
+  for (const auto& [name, dim] : open) offer(sizes, dim, other);
+}
+
 }  // namespace
 
 Job::Job(const Options& options)
@@ -54,18 +87,13 @@ Bindings Job::sizes_to_run_at() const {
   };
   for (const auto& [name, tensor] : loaded_) bind(name, tensor.shape());
   for (const auto& [name, shape] : options_.input_shapes) bind(name, shape);
-  const auto offer = [&](Expr dim, std::int64_t size) {
-    if (dim.kind() == Expr::Kind::symbol && !sizes.find(dim)) sizes.set(dim, size);
-  };
   for (const ir::Value parameter : module.parameters()) {
-    for (const Expr dim : parameter->dims()) {
-      const auto given = options_.import.dim_params.find(to_string(dim));
-      if (given != options_.import.dim_params.end()) offer(dim, given->second);
-    }
-    if (options_.batch > 0 && parameter->rank() > 0) offer(parameter->dim(0), options_.batch);
+    if (options_.batch > 0 && parameter->rank() > 0) offer(sizes, parameter->dim(0), options_.batch);
   }
+  // ONNX's importer has made these flags the graph's own hints.
+  if (format_of(options_, files_.model) != "onnx") offer_size_flags(module, options_.import, sizes);
   const Bindings typical = api::typical_sizes(module);
-  for (const auto& [symbol, size] : typical.values()) offer(symbol, size);
+  for (const auto& [symbol, size] : typical.values()) offer(sizes, symbol, size);
   return sizes;
 }
 

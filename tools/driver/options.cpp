@@ -32,7 +32,7 @@ constexpr Command kCommands[] = {
     {"time", "Time a model", "time model.onnx --cpu -n 20"},
     {"perf", "Time a model, each of its instructions, and each operator",
      "perf model.onnx --gpu --fp16 --batch 64\nperf model.mxr --detailed --in-order"},
-    {"trace", "Record when each instruction runs, for Perfetto and outside profilers (also: roctx)",
+    {"trace", "Record when each instruction runs, for Perfetto and outside profilers",
      "trace model.onnx --gpu --fp16 -o trace.json"},
     {"verify", "Check results against a folder's expected outputs, or else against the reference",
      "verify test_folder --gpu --fp16\nverify model.onnx --gpu --bisect --rms-tol 1e-4"},

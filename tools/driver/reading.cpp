@@ -22,15 +22,10 @@ onnx::ImportOptions with_hints(onnx::ImportOptions options, const ModelFiles& fi
   return options;
 }
 
-bool is_saved_program(const Options& options, const std::string& path) {
-  if (!options.format.empty()) return options.format == "saved";
-  return path.ends_with(".mxr") || saved::is_saved_file(path);
-}
-
 /// A saved program may replace itself, as it loses nothing by that.
 void protect_model(const Options& options, const std::string& path) {
   const bool saves = options.form == Form::binary || options.form == Form::json;
-  if (saves && is_saved_program(options, path)) return;
+  if (saves && format_of(options, path) == "saved") return;
   for (const std::string& output : {options.output_file, options.trace_file}) {
     if (std::error_code ignored; std::filesystem::equivalent(output, path, ignored))
       fail(ErrorKind::invalid_input, "-o would overwrite the model {}: name another file", quote(path));
@@ -38,18 +33,25 @@ void protect_model(const Options& options, const std::string& path) {
 }
 
 api::Program read_model(const Options& options, const ModelFiles& files, const Arguments& loaded) {
-  if (options.format == "tf" || (options.format.empty() && tf::looks_like_graph(files.model))) {
+  const std::string kind = format_of(options, files.model);
+  if (kind == "tf") {
     return api::Program::from_tf_file(
         files.model, {options.has_ranges ? std::map<std::string, Ints>{} : options.import.input_dims,
                       options.import.batch, options.output_names});
   }
   if (!options.output_names.empty())
     fail(ErrorKind::invalid_input, "--output-names is only for TensorFlow graphs");
-  if (is_saved_program(options, files.model)) return api::Program::load(files.model);
+  if (kind == "saved") return api::Program::load(files.model);
   return api::Program::from_onnx_file(files.model, with_hints(options.import, files, loaded));
 }
 
 }  // namespace
+
+std::string format_of(const Options& options, const std::string& path) {
+  if (!options.format.empty()) return options.format;
+  if (path.ends_with(".mxr") || saved::is_saved_file(path)) return "saved";
+  return tf::looks_like_graph(path) ? "tf" : "onnx";
+}
 
 Arguments read_arguments(const Options& options) {
   Arguments arguments;

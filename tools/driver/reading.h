@@ -10,6 +10,9 @@
 
 namespace gk::driver {
 
+/// "onnx", "tf" or "saved".
+std::string format_of(const Options& options, const std::string& path);
+
 /// Those of --load-arg, by input.
 std::map<std::string, Tensor> read_arguments(const Options& options);
 
