@@ -6,15 +6,24 @@
 #include "kir/fusion.h"
 #include "kir/int4.h"
 #include "ops/narrow.h"
+#include "passes/terms.h"
 
 namespace gk::kir {
 namespace {
 
 constexpr std::size_t kMostEpilogueSteps = 48;
 
+/// Whether the value is made from 8-bit codes by a zero point and scales.
+bool decodes(Value value) {
+  while ((value->is(Fn::mul) || value->is(Fn::sub)) && value->inputs[1]->is(Op::broadcast))
+    value = value->inputs[0];
+  return value->is(Op::convert) && size_of(value->inputs[0]->dtype()) == 1 && size_of(value->dtype()) > 1;
+}
+
 /// Readers do a view or a widening as they load, so storing it would gain nothing and may double the traffic.
 bool is_free_to_readers(Value value) {
-  const bool widens = value->is(Op::convert) && size_of(value->dtype()) > size_of(value->inputs[0]->dtype());
+  const bool widens = decodes(value) || (value->is(Op::convert) &&
+                                         size_of(value->dtype()) > size_of(value->inputs[0]->dtype()));
   return is_pure_view(value) || (widens && std::none_of(value->users.begin(), value->users.end(), is_anchor));
 }
 
@@ -126,7 +135,30 @@ bool claim(Value anchor, int parts, const Ints& positions, Placements& placement
   return true;
 }
 
+/// The one epilogue that attention has is a conversion to fp8.
+void claim_direct(Value anchor, bool converts_fp8, Placements& placements) {
+  Values steps{anchor};
+  while (steps.back()->used_once() && is_elementwise(steps.back()->users[0]))
+    steps.push_back(steps.back()->users[0]);
+  if (!converts_fp8 || !anchor->is(Op::attention) || !fp8_scale(steps.back(), anchor)) steps = {anchor};
+  for (Value step : steps) placements[step->id].in_epilogue = true;
+  Placement& end = placements[steps.back()->id];
+  end.stored = true;
+  end.epilogue = Epilogue{anchor, 1, variables_of(make_axes(anchor->dims()))};
+}
+
 }  // namespace
+
+std::optional<double> fp8_scale(Value codes, Value source) {
+  if (!codes->is(Op::convert) || codes->dtype() != DType::f8e4m3fn) return std::nullopt;
+  const double limit = max_value(codes->dtype());
+  const auto below = passes::with_scalar(codes->inputs[0], Fn::min);
+  const auto above =
+      below && below->scalar == limit ? passes::with_scalar(below->operand, Fn::max) : std::nullopt;
+  const auto scaled = above && above->scalar == -limit ? passes::as_scaled(above->operand) : std::nullopt;
+  if (!scaled || passes::skip_float_converts(scaled->operand) != source) return std::nullopt;
+  return scaled->scalar;
+}
 
 void grow_epilogues(const Values& order, const Capabilities& capabilities, Placements& placements) {
   Ints positions(placements.size());
@@ -147,9 +179,7 @@ void grow_epilogues(const Values& order, const Capabilities& capabilities, Place
                    [&](Value a, Value b) { return depths[a->id] > depths[b->id]; });
   for (Value anchor : anchors) {
     if (anchor->is(Op::attention) || is_sweep(anchor)) {
-      Placement& placement = placements[anchor->id];
-      placement.stored = placement.in_epilogue = true;
-      placement.epilogue = Epilogue{anchor};
+      claim_direct(anchor, capabilities.converts_fp8, placements);
       continue;
     }
     const bool may_gate = capabilities.gated_matmul && anchor->is(Op::matmul) &&

@@ -105,6 +105,7 @@ class Partitioner {
     int operations = 0;
     int large_loads = 0;
     bool after_reduce = false;  ///< It is row arithmetic on a reduction's result.
+    bool normalizes = false;    ///< It needs such a result, perhaps broadcast.
     bool is_cheap() const { return operations <= kCheapOperations && large_loads <= 1; }
   };
 
@@ -128,8 +129,11 @@ class Partitioner {
                              ? std::max(cost.large_loads, part.large_loads)
                              : std::min(cost.large_loads + part.large_loads, kMostKernelSteps);
       cost.after_reduce |= !placement.stored && (input->is(Op::reduce) || own.after_reduce);
+      cost.normalizes |= input->is(Op::reduce) || (!in_memory && own.normalizes);
     }
-    if (value->is(Op::broadcast)) cost = {};  // Its operand is small, and is stored unless it is cheap.
+    // Its operand is small, and is stored unless it is cheap.
+    if (value->is(Op::broadcast))
+      cost = {.normalizes = costs_[value->inputs[0]->id].after_reduce || cost.normalizes};
     if (value->is(Op::gather)) cost.large_loads = 1;
   }
 
@@ -177,6 +181,9 @@ class Partitioner {
     if (is_static) return false;
     if (is_wide_concat(value)) return true;
     if (value->is(Op::gather) && any([](const Access& a) { return a.group->has_anchor; })) return true;
+    // Computing it in two kernels would give each reduction before it a kernel of its own.
+    if (cost.normalizes && any([&](const Access& a) { return a.group != accesses.front().group; }))
+      return true;
     if (accesses.size() > 1) return !cost.is_cheap();
     const Access& access = accesses.front();
     return access.repeats && !cost.is_cheap() && !(cost.after_reduce && access.group->nest != nullptr);

@@ -53,6 +53,9 @@ Placements plan_fusion(ir::Module& module, const Capabilities& capabilities);
 /// Marks the epilogue of each anchor. `order` is the module's, and `is_static` is already set.
 void grow_epilogues(const Values& order, const Capabilities& capabilities, Placements& placements);
 
+/// The scalar, if `codes` are `source` times that, saturated to f8e4m3fn.
+std::optional<double> fp8_scale(Value codes, Value source);
+
 /// Whether the anchor's second operand must be laid out as Capabilities::packs_weights says.
 inline bool has_packed_weight(Value anchor, const Capabilities& capabilities, const Placements& placements) {
   if (!capabilities.packs_weights || !anchor->is(Op::matmul))

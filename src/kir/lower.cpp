@@ -48,7 +48,7 @@ class Lowering {
       attach_prologues(plan_, running_, !caches_.empty());
     }
     attach_moments(plan_, running_, capabilities_);
-    merge_siblings(running_);
+    merge_siblings(plan_, running_);
     plan_.setup_count = plan_.kernels.size();
     std::move(running_.begin(), running_.end(), std::back_inserter(plan_.kernels));
     return std::move(plan_);
@@ -248,6 +248,7 @@ class Lowering {
       Ints order = wanted_order(value);
       std::stable_partition(order.begin(), order.end(), [](std::int64_t axis) { return axis != 3; });
       view = attention->out = destinations_.of(value, order);
+      attention->fp8_scale = fp8_scale(value, anchor).value_or(1);
     } else if (auto* sweep = std::get_if<Sweep>(&kernel.anchor)) {
       view = sweep->out = destinations_.of(value, wanted_order(value));
     } else {

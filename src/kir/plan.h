@@ -156,6 +156,8 @@ struct Attention {
   double scale = 1;
   bool causal = false;
   bool zero_masked = false;
+  /// With Capabilities::converts_fp8, `out` may be f8e4m3fn instead: the result times this, saturated.
+  double fp8_scale = 1;
 };
 
 /// Normalises x[n, pixel, c], whose last stride is 1, over the pixels and each group of channels, less the

@@ -7,6 +7,7 @@
 namespace gk::kir {
 
 /// Joins neighbouring loop kernels that are independent and have the same axes, which saves their launches.
-void merge_siblings(std::vector<Kernel>& kernels);
+/// A norm also takes over the kernel that makes an 8-bit copy of its result.
+void merge_siblings(const Plan& plan, std::vector<Kernel>& kernels);
 
 }  // namespace gk::kir

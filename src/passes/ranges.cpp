@@ -35,13 +35,27 @@ bool tests_sign(Value value) {
          std::ranges::any_of(value->inputs, [](Value x) { return ops::known_scalar(x) == 0.0; });
 }
 
+/// Whether the value is the sums of an 8-bit product, perhaps shifted, but not yet scaled.
+bool holds_sums_of_codes(Value value) {
+  while (value->is(Fn::add) || value->is(Fn::sub) || value->is(Op::convert)) value = value->inputs[0];
+  return ops::is_8bit_product(*value);
+}
+
+/// Whether the value is what an 8-bit layer gives in place of a float one: its scaled sums, with any bias.
+bool is_8bit_result(Value value) {
+  const auto adds_bias = [](Value sum) { return sum->is(Fn::add) && sum->inputs[1]->is(Op::broadcast); };
+  if (value->used_once() && adds_bias(value->users[0])) return false;
+  while (adds_bias(value)) value = value->inputs[0];
+  return value->is(Fn::mul) && holds_sums_of_codes(value->inputs[0]);
+}
+
 class Reaches {
  public:
   explicit Reaches(std::vector<Reach>& known) : known_(known) {}
 
   Reach of_instruction(Value value) const {
     switch (value->op) {
-      case Op::map: return of_map(value);
+      case Op::map: return is_8bit_result(value) ? Reach::ordinary : of_map(value);
       case Op::convert: return of_convert(value);
       case Op::reduce:
       case Op::scan: return of_reduction(value->attributes.fn(), at(value->inputs[0]));
@@ -252,7 +266,15 @@ std::vector<bool> find_precise(const ir::Module& module) {
   std::vector<bool> precise(module.id_limit());
   ir::Values order = module.sorted();
   std::ranges::reverse(order);
+  // What is rounded to the 8 bits of a layer's input needs fewer than half has.
+  std::vector<bool> encodes(module.id_limit());
   for (const Value value : order) {
+    const bool is_step =
+        size_of(value->dtype()) == 1 || value->is(Fn::add) || value->is(Fn::min) || value->is(Fn::max);
+    if (ops::is_8bit_product(*value) || (encodes[value->id] && is_step)) {
+      for (const Value operand : value->inputs) encodes[operand->id] = true;
+    }
+    if (encodes[value->id] && (value->is(Op::convert) || value->is(Fn::round))) continue;
     if (amplifies(value) || (precise[value->id] && passes_precision(value))) {
       for (const Value operand : value->inputs) precise[operand->id] = true;
     }

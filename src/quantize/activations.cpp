@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "ops/builders/elementwise.h"
 #include "ops/builders/quantization.h"
 #include "ops/fold.h"
 #include "passes/axes.h"
@@ -99,13 +100,31 @@ class Encoder {
   DType type_;
 };
 
+/// Converts before any view, where the attention's kernel can do it.
+Value encode_attention(Builder& builder, Value x, double factor, DType type) {
+  if (x->is(Op::attention)) {
+    const Value scaled = ops::map_scalar(builder, Fn::mul, builder.convert(x, DType::f32), factor);
+    return ops::round_to_quantized(builder, scaled, nullptr, type);
+  }
+  ir::Attributes attributes = x->attributes;
+  attributes.erase("type");
+  return builder.make(x->op, {encode_attention(builder, x->inputs[0], factor, type)}, attributes);
+}
+
 }  // namespace
+
+bool shows_attention(Value x) {
+  while ((x->is(Op::reshape) || x->is(Op::transpose)) && x->inputs[0]->used_once()) x = x->inputs[0];
+  return x->is(Op::attention);
+}
 
 Value vector_constant(Builder& builder, const std::vector<double>& values) {
   return builder.constant(Tensor::of_doubles(DType::f32, {std::ssize(values)}, values));
 }
 
 Value encode(Builder& builder, Value x, std::int64_t axis, const Encoding& encoding, bool is_last_use) {
+  if (is_float(encoding.type) && is_last_use && shows_attention(x))
+    return encode_attention(builder, x, 1 / encoding.step[0], encoding.type);
   std::vector<double> factors;
   for (const double step : encoding.step) factors.push_back(1 / step);
   const Value zero = encoding.zero.empty() ? nullptr : vector_constant(builder, encoding.zero);

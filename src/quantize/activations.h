@@ -7,6 +7,9 @@ namespace gk::quantize {
 
 Value vector_constant(Builder& builder, const std::vector<double>& values);
 
+/// Whether `x` is a view of an attention's result, which nothing else reads.
+bool shows_attention(Value x);
+
 /// `x`, whose channels lie along `axis`, in the encoding. If nothing will need `x` itself afterwards
 /// (`is_last_use`), the steps are folded into the scales that made it, and come before its pooling.
 Value encode(Builder& builder, Value x, std::int64_t axis, const Encoding& encoding, bool is_last_use);

@@ -109,7 +109,9 @@ std::optional<Encoding> choose_encoding(const Statistics& statistics, Precision 
     reach[c] = std::max(channels.high[c] - center[c], center[c] - channels.low[c]);
   }
   if (std::ranges::max(reach) < 1e-20) return std::nullopt;
-  const Vector room = smoothed(reach, usage.residual ? Vector() : statistics.weight, channels.rows);
+  const Vector room = usage.one_step
+                          ? Vector(count, std::ranges::max(reach))
+                          : smoothed(reach, usage.residual ? Vector() : statistics.weight, channels.rows);
 
   Encoding encoding{.type = is_signed && !centered ? DType::i8 : DType::u8, .mean = channels.mean};
   const double levels = max_value(is_signed ? DType::i8 : DType::u8);

@@ -20,6 +20,7 @@ struct Encoding {
 struct Usage {
   bool padded = false;    ///< A reader pads it with stored zeros, so they must mean 0.
   bool residual = false;  ///< It is also added to a later result as it is.
+  bool one_step = false;  ///< What makes it can scale all channels only alike.
 };
 
 /// Nothing if the tensor was 0 throughout, which tells nothing of its range.

@@ -115,9 +115,10 @@ Rewriter::Rewriter(const ir::Module& module, const Options& options, const Calib
   for (std::size_t source = 0; source < readers.size(); ++source) {
     const std::vector<std::size_t>& own = readers[source];
     if (own.empty()) continue;
-    const Usage usage{std::ranges::any_of(own, [&](std::size_t i) { return layers_[i].is_padded(); }),
-                      options.precision == Precision::int8 &&
-                          is_stream(layers_[own[0]].input(), products_of(layers_, own))};
+    const Usage usage{
+        std::ranges::any_of(own, [&](std::size_t i) { return layers_[i].is_padded(); }),
+        options.precision == Precision::int8 && is_stream(layers_[own[0]].input(), products_of(layers_, own)),
+        options.precision == Precision::fp8 && shows_attention(layers_[own[0]].input())};
     sources_[source] = choose_encoding(calibration.sources[source], options.precision, usage);
     if (sources_[source]) continue;
     for (const std::size_t i : own) layers_[i].obstacle = "its input was 0 throughout the calibration";

@@ -51,7 +51,7 @@ std::unique_ptr<Step> plan_step(const Site& site, const Policy& policy) {
   };
   const auto* conv = std::get_if<kir::Conv>(&site.kernel.anchor);
   if (policy.library != nullptr && wants_onednn(site.kernel, policy.settings, policy.options)) {
-    consider([&] { return onednn::plan_step(site, *policy.library); });
+    consider([&] { return onednn::plan_step(site, *policy.library, policy.settings.prefer_onednn); });
   }
   if (conv != nullptr && policy.options.fast_math && is_float(conv->x.type))
     consider([&] { return plan_winograd(site, *conv); });

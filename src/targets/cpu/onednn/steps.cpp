@@ -124,7 +124,8 @@ class PrimitiveStep final : public Step {
   bool is_usable() const { return primitive_ != nullptr; }
 
   std::string describe() const override {
-    return format("oneDNN {}{}", is_float(w_.type) ? "" : "int8 ", implementation());
+    return format("oneDNN {}{}{}", is_float(w_.type) ? "" : "int8 ", fused_ ? "requantizing " : "",
+                  implementation());
   }
 
   std::size_t scratch_bytes() const override {
@@ -226,9 +227,10 @@ bool has_instructions_for(DType weights) {
   return (weights == DType::bf16 && multiplies_bf16()) || (weights == DType::i8 && multiplies_bytes());
 }
 
-std::optional<Problem> pose(const Site& site, const Library& library) {
+std::optional<Problem> pose(const Site& site, const Library& library, bool forced) {
   const auto suits = [&](const kir::View& weights) {
-    return (weights.type == DType::f32 || has_instructions_for(weights.type)) && is_fixed(site.plan, weights);
+    const bool runs = weights.type == DType::f32 || (forced && weights.type == DType::i8);
+    return (runs || has_instructions_for(weights.type)) && is_fixed(site.plan, weights);
   };
   if (const auto* matmul = std::get_if<kir::Matmul>(&site.kernel.anchor); matmul && suits(matmul->b)) {
     return pose(site, library, *matmul);
@@ -254,8 +256,8 @@ bool is_preferred(const kir::Kernel& kernel) {
   return (matmul && has_instructions_for(matmul->b.type)) || (conv && has_instructions_for(conv->w.type));
 }
 
-std::unique_ptr<Step> plan_step(const Site& site, const Library& library) {
-  std::optional<Problem> problem = pose(site, library);
+std::unique_ptr<Step> plan_step(const Site& site, const Library& library, bool forced) {
+  std::optional<Problem> problem = pose(site, library, forced);
   if (!problem || !is_plain(problem->x) || !is_plain(problem->w)) return nullptr;
   if (const auto requantization = is_float(problem->w.type) ? std::nullopt : Requantization::match(site)) {
     auto step = std::make_unique<PrimitiveStep>(site, library, *problem, requantization);

@@ -10,7 +10,7 @@ namespace gk::cpu::onednn {
 bool is_preferred(const kir::Kernel& kernel);
 
 /// A step for an fp32, bf16 or int8 matmul or conv with constant weights, or null for anything that oneDNN
-/// does not run.
-std::unique_ptr<Step> plan_step(const Site& site, const Library& library);
+/// does not run. Only if it is `forced` does it take int8 where its sums may saturate.
+std::unique_ptr<Step> plan_step(const Site& site, const Library& library, bool forced);
 
 }  // namespace gk::cpu::onednn

@@ -27,6 +27,7 @@ struct Problem {
   int key_width;
   int value_width;
   f32 scale;
+  f32 fp8_scale;  ///< Of a result in e4m3.
   bool causal;
   bool zero_masked;
   bool bias_is_paired;  ///< Whether every row of the bias starts at an even element.

@@ -34,8 +34,8 @@ class DecodeStep final : public Step {
         lanes_(lanes_for(attention_)),
         rows_(rows_for(attention_)) {
     const std::string instance =
-        format("DecodeAttention<{}, {}, {}, {}, {}, {}>", stored_type(attention_.q.type),
-               bias_type(attention_), threads(), lanes_, rows_, depth());
+        format("DecodeAttention<{}, {}, {}, {}, {}, {}, {}>", stored_type(attention_.q.type),
+               result_type(attention_), bias_type(attention_), threads(), lanes_, rows_, depth());
     function_ = context.add({.name = kernel.name + "_decode",
                              .includes = {"targets/gpu/attention/decode.cuh"},
                              .text = source_text("DecodeArgs", instance, teams() * partial_bytes()),

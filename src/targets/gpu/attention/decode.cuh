@@ -12,7 +12,7 @@ namespace gk::gpu::device::attention {
 
 /// Each of a team's `kLanes` lanes holds 8 columns. The rows of all operands are whole, aligned such pieces.
 /// A team has `kDepth` keys in flight.
-template <class T, class Bias, int kThreads, int kLanes, int kRows, int kDepth>
+template <class T, class Out, class Bias, int kThreads, int kLanes, int kRows, int kDepth>
 class DecodeAttention {
  public:
   static GK_DEVICE constexpr int shared_bytes() { return sizeof(Partial) * kTeams * kRows; }
@@ -248,8 +248,8 @@ class DecodeAttention {
                                      const Merged& merged) {
     const Problem& problem = args.problem;
     const Row at = row_at(args, place, row);
-    row_of<T>(problem.out, place.batch, at.head, at.query)[column] =
-        narrow<T>(merged.value * normaliser_of(problem, merged.sum));
+    const f32 value[1] = {merged.value * normaliser_of(problem, merged.sum)};
+    row_of<Out>(problem.out, place.batch, at.head, at.query)[column] = as_result<Out>(problem, value)[0];
   }
 };
 

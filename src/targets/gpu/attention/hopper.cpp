@@ -93,10 +93,11 @@ class HopperStep final : public Step {
       : attention_(std::get<kir::Attention>(kernel.anchor)),
         multiprocessors_(context.architecture().multiprocessors),
         tiling_(tiling_for(attention_, context.architecture())) {
-    const std::string instance = format(
-        "HopperAttention<{}, {}, attention::BiasKind::{}, {}, {}, {}, {}, {}, {}>",
-        stored_type(attention_.q.type), bias_type(attention_), bias_kind(attention_), tiling_.key_width,
-        tiling_.slice_width, tiling_.groups, tiling_.tile_keys, tiling_.stages, tiling_.query_stages);
+    const std::string instance =
+        format("HopperAttention<{}, {}, {}, attention::BiasKind::{}, {}, {}, {}, {}, {}, {}>",
+               stored_type(attention_.q.type), result_type(attention_), bias_type(attention_),
+               bias_kind(attention_), tiling_.key_width, tiling_.slice_width, tiling_.groups,
+               tiling_.tile_keys, tiling_.stages, tiling_.query_stages);
     function_ = context.add({.name = kernel.name,
                              .includes = {"targets/gpu/attention/hopper.cuh"},
                              .text = source_text("HopperArgs", instance, tiling_.shared_bytes()),

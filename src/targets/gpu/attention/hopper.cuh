@@ -14,8 +14,8 @@ namespace gk::gpu::device::attention {
 enum class BiasKind { none, per_key, full };
 
 /// `kValueWidth` columns of the result are computed at a time; wider values take several slices.
-template <class T, class Bias, BiasKind kBias, int kKeyWidth, int kValueWidth, int kGroups, int kTileKeys,
-          int kStages, int kQueryStages>
+template <class T, class Out, class Bias, BiasKind kBias, int kKeyWidth, int kValueWidth, int kGroups,
+          int kTileKeys, int kStages, int kQueryStages>
 class HopperAttention {
  public:
   static GK_DEVICE constexpr int shared_bytes() { return sizeof(Shared); }
@@ -322,8 +322,8 @@ class HopperAttention {
                          const Pass& pass, int first_query) {
       const f32 normaliser[2] = {softmax.normaliser(problem_, 0), softmax.normaliser(problem_, 1)};
       const int lane = lane_index();
-      T* out = row_of<T>(problem_.out, pass.batch, pass.head, first_query + lane / 8) + pass.first_column +
-               8 * (lane % 8);
+      Out* out = row_of<Out>(problem_.out, pass.batch, pass.head, first_query + lane / 8) +
+                 pass.first_column + 8 * (lane % 8);
       const i64 stride = 4 * problem_.out.row;
       const int rows_left = problem_.queries - first_query - lane / 8;
       uint4(&rows)[16][8] = shared_.outgoing[warp_];
@@ -347,9 +347,21 @@ class HopperAttention {
         for (int i = 0; i < 4; ++i) {
           const int row = 4 * i + lane / 8;
           const uint4 line = rows[row][(lane ^ row) % 8];
-          store_line(out + i * stride + 64 * panel, line, has_column && 4 * i < rows_left);
+          store_eight(out + i * stride + 64 * panel, line, has_column && 4 * i < rows_left);
         }
         __syncwarp();
+      }
+    }
+
+    GK_DEVICE void store_eight(Out* out, const uint4& line, bool wanted) const {
+      if constexpr (kSame<Out, T>) {
+        store_line(out, line, wanted);
+      } else {
+        const auto halves = bit_cast<Vec<T, 8>>(line);
+        f32 values[8];
+#pragma unroll
+        for (int i = 0; i < 8; ++i) values[i] = widen(halves[i]);
+        if (wanted) device::store(out, as_result<Out>(problem_, values));
       }
     }
 

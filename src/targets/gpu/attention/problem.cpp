@@ -31,6 +31,10 @@ bool has_aligned_rows(const kir::Attention& attention, std::int64_t elements) {
          has_aligned_rows(attention.v, elements) && has_aligned_rows(attention.out, elements);
 }
 
+std::string_view result_type(const kir::Attention& attention) {
+  return attention.out.type == DType::f8e4m3fn ? "e4m3" : stored_type(attention.out.type);
+}
+
 std::string bias_type(const kir::Attention& attention) {
   return std::string(attention.bias ? stored_type(attention.bias->type) : "attention::NoBias");
 }
@@ -46,6 +50,7 @@ Problem sizes_of(const kir::Attention& attention, const Bindings& sizes) {
   problem.key_width = key_width(attention);
   problem.value_width = value_width(attention);
   problem.scale = static_cast<float>(attention.scale);
+  problem.fp8_scale = static_cast<float>(attention.fp8_scale);
   problem.causal = attention.causal;
   // With no keys the result is an empty sum.
   problem.zero_masked = attention.zero_masked || problem.keys == 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "targets/gpu/attention/arguments.cuh"
+#include "targets/gpu/device/eight_bit.cuh"
 #include "targets/gpu/device/prelude.cuh"
 
 namespace gk::gpu::device::attention {
@@ -40,6 +41,19 @@ GK_DEVICE f32 weight_of(f32 score, f32 pivot) {
 /// What turns a row's weighted values into its result.
 GK_DEVICE f32 normaliser_of(const Problem& problem, f32 sum_of_weights) {
   return sum_of_weights == 0.0F && problem.zero_masked ? 0.0F : approximate_reciprocal(sum_of_weights);
+}
+
+/// Some of the result, as it is stored.
+template <class Out, int N>
+GK_DEVICE Vec<Out, N> as_result(const Problem& problem, const f32 (&values)[N]) {
+  if constexpr (kSame<Out, e4m3>) {
+    f32 scaled[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) scaled[i] = values[i] * problem.fp8_scale;
+    return saturate_all<e4m3, e4m3>(scaled);
+  } else {
+    return narrow_all<Out>(values);
+  }
 }
 
 }  // namespace gk::gpu::device::attention

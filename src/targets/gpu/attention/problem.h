@@ -24,7 +24,8 @@ inline int value_width(const kir::Attention& attention) {
 /// elements.
 bool has_aligned_rows(const kir::Attention& attention, std::int64_t elements);
 
-/// The device's name for the elements of the bias.
+/// The device's names for the elements of the result and of the bias.
+std::string_view result_type(const kir::Attention& attention);
 std::string bias_type(const kir::Attention& attention);
 
 /// Without the operands.

@@ -47,9 +47,9 @@ class TiledStep final : public Step {
     const std::string products = on_cores ? format("MatrixProducts<{}, {}, {}>", type, tile_keys, bands_)
                                           : format("ScalarProducts<{}>", tile_keys);
     const std::string instance =
-        format("TiledAttention<{}, {}, attention::{}, {}, {}, {}, {}, {}, {}, {}>", type,
-               bias_type(attention_), products, bands_, tile_keys, panel_width, slice_width_,
-               key_width(attention_) > panel_width, is_aligned, architecture.has_mma);
+        format("TiledAttention<{}, {}, {}, attention::{}, {}, {}, {}, {}, {}, {}, {}>", type,
+               result_type(attention_), bias_type(attention_), products, bands_, tile_keys, panel_width,
+               slice_width_, key_width(attention_) > panel_width, is_aligned, architecture.has_mma);
     function_ = context.add({.name = kernel.name + "_tiles",
                              .includes = {"targets/gpu/attention/tiled.cuh"},
                              .text = source_text("Problem", instance, shared_bytes),

@@ -13,8 +13,8 @@ namespace gk::gpu::device::attention {
 /// A warp has kBands times 16 queries. The panel and slice widths are multiples of 16. With `kAligned`, the
 /// rows of all operands are whole, aligned pieces of 16 bytes, and T is the products' element. `kAsync` says
 /// that the device has copy_async.
-template <class T, class Bias, class Products, int kBands, int kTileKeys, int kPanelWidth, int kSliceWidth,
-          bool kManyPanels, bool kAligned, bool kAsync>
+template <class T, class Out, class Bias, class Products, int kBands, int kTileKeys, int kPanelWidth,
+          int kSliceWidth, bool kManyPanels, bool kAligned, bool kAsync>
 class TiledAttention {
  public:
   static GK_DEVICE constexpr int shared_bytes() { return sizeof(Shared); }
@@ -184,7 +184,7 @@ class TiledAttention {
       const f32 normaliser = softmax.normaliser(problem, r);
       const int query = first_query + fragment_row(r);
       if (query >= problem.queries) continue;
-      T* out = row_of<T>(problem.out, place.batch, place.head, query);
+      Out* out = row_of<Out>(problem.out, place.batch, place.head, query);
 #pragma unroll
       for (int i = 0; i < kResults; i += kPiece) {
         if (row_number(i) != r) continue;
@@ -192,7 +192,7 @@ class TiledAttention {
         f32 values[kPiece];
 #pragma unroll
         for (int c = 0; c < kPiece; ++c) values[c] = result[i + c] * normaliser;
-        if (column < problem.value_width) store(out + column, narrow_all<T>(values));
+        if (column < problem.value_width) store(out + column, as_result<Out>(problem, values));
       }
     }
   }

@@ -1,0 +1,1 @@
+gk_test(quantize LINKS gk_quantize gk_gpu_suite)
