@@ -152,10 +152,16 @@ std::string NodePrinter::operation(NodeId id) {
       const std::string raw = supplied != scope_.supplied.end()
                                   ? supplied->second
                                   : indices_.declare(raw_type(id), read(id), false);
+      supply(id, raw);
       return format("widen({}{})", raw, varies(id) ? "[l]" : "");
     }
     case Kind::apply: return application(node);
     case Kind::convert:
+      if (const NodeId from = node.args[0];
+          node.via == DType::f32 && varies(from) && scope_.supplied.contains(from) &&
+          (kernel_.nodes[from].type == DType::i8 || kernel_.nodes[from].type == DType::u8)) {
+        return format("lane_to_f32({}, l)", scope_.supplied.at(from));
+      }
       return format("convert<{}>(widen(convert<{}>({})))", value_type(node.type), value_type(node.via),
                     value(node.args[0]));
     case Kind::bitcast:

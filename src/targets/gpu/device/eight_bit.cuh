@@ -86,11 +86,22 @@ GK_DEVICE u8 e4m3_code(f32 x) {
   return static_cast<u8>(saturate_pair<e4m3>(x, 0, 0) | (fabsf(x) > 464 ? 0x7f : 0));
 }
 
-/// An i8 or u8, by way of the mantissa of 2^23: the converting instruction has an eighth of the speed.
+/// A byte of a word as T, which is i8 or u8. It goes by way of the mantissa of 2^23, as the converting
+/// instruction is slow.
+template <class T>
+GK_DEVICE f32 byte_to_f32(u32 word, int byte) {
+  constexpr u32 kBias = kSame<T, i8> ? 128 : 0;
+  word ^= kBias * 0x01010101;
+#ifdef __CUDA_ARCH__
+  const u32 bits = __byte_perm(word, 0x4b000000, 0x7650 + byte);
+#else
+  const u32 bits = (word >> 8 * byte & 0xff) | 0x4b000000;
+#endif
+  return bit_cast<f32>(bits) - (0x1p23F + kBias);
+}
 template <class T>
 GK_DEVICE f32 byte_to_f32(T x) {
-  constexpr u32 kBias = kSame<T, i8> ? 128 : 0;
-  return bit_cast<f32>((0x4b000000U | kBias) ^ static_cast<u8>(x)) - (0x1p23F + kBias);
+  return byte_to_f32<T>(static_cast<u8>(x), 0);
 }
 
 }  // namespace gk::gpu::device

@@ -96,6 +96,20 @@ struct Packed {
   }
 };
 
+/// convert<f32>(bytes[lane]).
+template <class Bytes>
+GK_DEVICE f32 lane_to_f32(const Bytes& bytes, int lane) {
+  return byte_to_f32(bytes[lane]);
+}
+template <class T, int N>
+GK_DEVICE f32 lane_to_f32(const Packed<T, N>& bytes, int lane) {
+  if constexpr (N < 4) {
+    return byte_to_f32(bytes[lane]);
+  } else {
+    return byte_to_f32<T>(bytes.words[lane / 4], lane % 4);
+  }
+}
+
 /// As `load`, but lanes from `count` on are 0.
 template <int N, int Aligned, bool Constant, class T>
 GK_DEVICE Packed<T, N> load_first(const T* address, int count) {

@@ -11,7 +11,7 @@ namespace gk::gpu::device {
 template <class Weights, class Sums, int Stages, class Epilogue>
 class Int4Gemm {
  public:
-  GK_DEVICE explicit Int4Gemm(const Int4Params& params) : p_(params) {
+  GK_DEVICE explicit Int4Gemm(const Int4Params& params) : p_(params), source_(params) {
     const int down = divide(static_cast<int>(blockIdx.x), p_.tiles_across);
     across_ = static_cast<int>(blockIdx.x) - down * size(p_.tiles_across);
     row_ = down * kRows;
@@ -60,7 +60,8 @@ class Int4Gemm {
   }
 
   GK_DEVICE void copy_weights(int stage, int record) const {
-    weights(stage).start_copy(p_, lesser(across_ * kInt4GemmWarps + warp_in_block(), p_.pairs - 1), record);
+    const int pair = lesser(across_ * kInt4GemmWarps + warp_in_block(), p_.pairs - 1);
+    source_.start_copy(weights(stage), Weights::place_of(p_, pair) + record);
   }
 
   GK_DEVICE void copy_rows(int stage, int record) const {
@@ -103,6 +104,7 @@ class Int4Gemm {
   }
 
   const Int4Params& p_;
+  const typename Weights::Source source_;
   int across_;
   int row_;
   int rows_;

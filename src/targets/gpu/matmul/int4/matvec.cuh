@@ -17,7 +17,9 @@ class Int4Matvec {
         pairs_(lesser(p_.pairs_per_block, p_.pairs - first_pair_)),
         a_{shared_memory() + kInt4CrewBytes + Warps * Stages * Weights::kBytes,
            static_cast<int>(p_.records * kRecordDepth * sizeof(T)) + kInt4PaddingBytes, p_.m},
-        next_{warp_in_block() < p_.records ? 0 : pairs_, warp_in_block()} {
+        source_(params),
+        end_(Weights::place_of(p_, first_pair_ + pairs_)),
+        next_{warp_in_block() < p_.records ? Weights::place_of(p_, first_pair_) : end_, warp_in_block()} {
     if (!p_.b_is_constant) wait_for_inputs();
 #pragma unroll 1
     for (int stage = 0; stage < Stages; ++stage) copy_next(stage);
@@ -47,7 +49,7 @@ class Int4Matvec {
 
   GK_DEVICE void wait() const {
     wait_for_inputs();
-    if (p_.early || next_.pair >= pairs_) release_dependents();
+    if (p_.early || next_.pair >= end_) release_dependents();
   }
 
   template <class Total, class Merge>
@@ -78,14 +80,14 @@ class Int4Matvec {
 
   /// Counts through a warp's records.
   struct Cursor {
-    int pair;  ///< In the block.
+    u32 pair;  ///< The place of its first record.
     int record;
 
-    GK_DEVICE void advance(int records) {
+    GK_DEVICE void advance(const Int4Params& p) {
       record += Warps;
-      if (record < records) return;
+      if (record < p.records) return;
       record = warp_in_block();
-      ++pair;
+      pair += Weights::place_of(p, 1);
     }
   };
 
@@ -108,9 +110,9 @@ class Int4Matvec {
   }
 
   GK_DEVICE void copy_next(int stage) {
-    if (next_.pair < pairs_) {
-      weights(stage).start_copy(p_, first_pair_ + next_.pair, next_.record);
-      next_.advance(p_.records);
+    if (next_.pair < end_) {
+      source_.start_copy(weights(stage), next_.pair + next_.record);
+      next_.advance(p_);
     }
     commit_copies();
   }
@@ -119,8 +121,8 @@ class Int4Matvec {
 #if __CUDA_ARCH__ >= 900
     Cursor ahead = next_;
 #pragma unroll 1
-    for (int i = 0; i < p_.lookahead && ahead.pair < pairs_; ++i, ahead.advance(p_.records)) {
-      const i64 place = Weights::place(p_, first_pair_ + ahead.pair, lane_in_warp(), ahead.record);
+    for (int i = 0; i < p_.lookahead && ahead.pair < end_; ++i, ahead.advance(p_)) {
+      const i64 place = ahead.pair + ahead.record + lane_in_warp() * Weights::strips_apart(p_);
       if (lane_in_warp() < 2) {
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p_.codes + place * kRecordCodeBytes),
                      "r"(kRecordCodeBytes)
@@ -168,7 +170,7 @@ class Int4Matvec {
         __syncwarp();
         copy_next(stage);
         // Only now, so that the next kernel's first weights arrive while nothing else can be read.
-        if (next_.pair >= pairs_) release_dependents();
+        if (next_.pair >= end_) release_dependents();
         stage = stage + 1 == Stages ? 0 : stage + 1;
       }
       sums.each([&](int strip, int column, int row, f32 sum) {
@@ -209,7 +211,9 @@ class Int4Matvec {
   const int first_pair_;
   const int pairs_;
   const Rows a_;
-  Cursor next_;  ///< The first record that is not yet on its way.
+  const typename Weights::Source source_;
+  const u32 end_;  ///< The place of the next block's first pair.
+  Cursor next_;    ///< The first record that is not yet on its way.
 };
 
 }  // namespace gk::gpu::device

@@ -129,8 +129,11 @@ class Int4Step final : public Step {
   void add_matvec(Context& context, const kir::Kernel& kernel) {
     const auto add = [&](const std::string& call, const std::string& prologue) {
       const std::string statement =
-          gk::format("Int4Matvec<{}, {}PairSums<{}>, {}, {}, Epilogue>(p.own).{}", record_type(),
-                     is_half(problem_.type) ? "Mma" : "Scalar", matvec_rows(), warps_, matvec_stages(), call);
+          gk::format("Int4Matvec<{}, {}, {}, {}, Epilogue>(p.own).{}", record_type(),
+                     !is_half(problem_.type) ? "ScalarPairSums<4>"
+                     : knob("Q_LATE", 1)     ? "LateScaledPairSums"
+                                             : "MmaPairSums<8>",
+                     warps_, matvec_stages(), call);
       return context.add({.name = kernel.name + "_int4_matvec",
                           .includes = {"targets/gpu/matmul/int4/matvec.cuh"},
                           .text = kernel_text(narrow_epilogue_.text(), "Int4Params", statement, prologue),

@@ -53,6 +53,57 @@ class MmaPairSums {
   f32 sums_[2][Rows / 2] = {};
 };
 
+/// With so few rows, it is cheaper to scale each group's sums than its weights. The tensor cores take the
+/// codes as they lie in the word, and add up the rows of A too, to make up for zeros and offsets.
+class LateScaledPairSums : public MmaPairSums<8> {
+ public:
+  template <class Weights, class A>
+  GK_DEVICE void add(const Weights& record, const A& a) {
+    using T = typename Weights::Element;
+    constexpr u32 kOnes = kSame<T, f16> ? 0x3c003c00 : 0x3f803f80;
+    Vec<u32, 4> codes[2];
+    u32 rows[4];
+#pragma unroll
+    for (int first = 0; first < kRecordDepth; first += Weights::kGroup) {
+      f32 products[2][4] = {};
+      f32 totals[4] = {};
+#pragma unroll
+      for (int depth = first; depth < first + Weights::kGroup; depth += 16) {
+        if (depth % 32 == 0) load_matrices(rows, a.at(lane_in_warp() % 8, depth + lane_in_warp() / 8 * 8));
+        const u32* piece = rows + depth % 32 / 8;
+        mma_16x8x16<T>(totals, {kOnes, kOnes, kOnes, kOnes}, piece[0], piece[1]);
+#pragma unroll
+        for (int strip = 0; strip < 2; ++strip) {
+          if (depth % 64 == 0) codes[strip] = record.words(strip, depth);
+          const u32 word = codes[strip][depth % 64 / 16];
+          mma_16x8x16<T>(products[strip],
+                         {raw<T>(word, 0), raw<T>(word, 1), raw<T>(word, 2), raw<T>(word, 3)}, piece[0],
+                         piece[1]);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const Vec<T, 4> factors = record.scales(i / 4, first);
+        const int column = i / 2 % 2;
+        const f32 scale = widen(factors[column]);
+        const f32 unit = kSame<T, bf16> ? 1 : column == 0 ? 0x1p24F : 0x1p20F;
+        const f32 zero = kSame<T, bf16> ? 128 + 8 : 8;
+        f32& sum = sums_[i / 4][i % 4];
+        sum += (scale * unit) * products[i / 4][i % 4];
+        sum += (widen(factors[2 + column]) - zero * scale) * totals[i % 2];
+      }
+    }
+  }
+
+ private:
+  /// Nibbles i and i + 4: in fp16 as subnormal numbers, and in bf16 added to 128.
+  template <class T>
+  static GK_DEVICE u32 raw(u32 word, int i) {
+    return kSame<T, f16> ? word >> i / 2 * 8 & 0x000f000fU << i % 2 * 4
+                         : masked_into(word >> 4 * i, 0x000f000f, 0x43004300);
+  }
+};
+
 /// In plain fp32 arithmetic. Each of four neighbouring lanes sums a quarter of the depth.
 template <int Rows>
 class ScalarPairSums {
@@ -68,13 +119,16 @@ class ScalarPairSums {
       f32 weights[4][2][8];
 #pragma unroll
       for (int strip = 0; strip < 2; ++strip) {
-        record.read(strip, depth, [&](int step, u32 word, const Vec<f32, 4>& scales) {
+        const Vec<u32, 4> codes = record.words(strip, depth);
+#pragma unroll
+        for (int step = 0; step < 4; ++step) {
+          const Vec<f32, 4> factors = record.scales(strip, depth + 16 * step);
 #pragma unroll
           for (int i = 0; i < 8; ++i) {
-            const f32 code = bit_cast<f32>(masked_into(word >> 4 * i, 15, 0x4b000000)) - (0x1p23F + 8);
-            weights[step][strip][i] = code * scales[i % 2] + scales[2 + i % 2];
+            const f32 code = bit_cast<f32>(masked_into(codes[step] >> 4 * i, 15, 0x4b000000)) - (0x1p23F + 8);
+            weights[step][strip][i] = code * factors[i % 2] + factors[2 + i % 2];
           }
-        });
+        }
       }
 #pragma unroll
       for (int row = 0; row < Rows; ++row) {

@@ -39,53 +39,78 @@ GK_DEVICE u32 masked_into(u32 word, u32 mask, u32 bits) {
 template <class T, int Group, int Parts>
 struct Record {
   using Element = T;
+  static constexpr int kGroup = Group;
   static constexpr int kScaleBytes = kRecordDepth / Group * 2 * kStripColumns * sizeof(T);
   static constexpr int kBytes = 2 * (kRecordCodeBytes + kScaleBytes);
 
-  u8* data;
+  /// The place of a pair's first record, counting through those of all strips.
+  static GK_DEVICE u32 place_of(const Int4Params& p, int pair) { return 2 / Parts * pair * p.records; }
+  /// From a record of a pair's first strip to that of its second.
+  static GK_DEVICE u32 strips_apart(const Int4Params& p) { return (Parts == 2 ? p.pairs : 1) * p.records; }
 
-  /// Counts through the records of all strips.
-  static GK_DEVICE int place(const Int4Params& p, int pair, int strip, int record) {
-    return (Parts == 2 ? pair + strip * p.pairs : 2 * pair + strip) * p.records + record;
-  }
-
-  GK_DEVICE void start_copy(const Int4Params& p, int pair, int record) const {
-    const int own = 16 * lane_in_warp();
+  /// What this lane copies of the records at place 0.
+  class Source {
+   public:
+    GK_DEVICE explicit Source(const Int4Params& p) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const u8* codes = p.codes + static_cast<i64>(place(p, pair, i / 2, record)) * kRecordCodeBytes;
-      copy_async(data + i * 512 + own, codes + i % 2 * 512 + own);
-    }
+      for (int strip = 0; strip < 2; ++strip)
+        codes_[strip] = p.codes + u64{strip * strips_apart(p)} * kRecordCodeBytes + own();
 #pragma unroll
-    for (int first = 0; first < 2 * kScaleBytes; first += 512) {
-      const u32 at = first + own;
-      const u8* scales = p.scales + static_cast<i64>(place(p, pair, at / kScaleBytes, record)) * kScaleBytes;
-      if (at < 2 * kScaleBytes) copy_async(data + 2 * kRecordCodeBytes + at, scales + at % kScaleBytes);
+      for (int i = 0; i < kScaleCopies; ++i) {
+        const u32 at = i * kCopyBytes + own();
+        scales_[i] = p.scales + u64{at / kScaleBytes * strips_apart(p)} * kScaleBytes + at % kScaleBytes;
+      }
     }
-  }
 
-  /// Calls use(step, word, scales) for each 16 of the 64 rows from `depth` on, with this lane's codes.
-  template <class Use>
-  GK_DEVICE void read(int strip, int depth, Use use) const {
-    const auto words = load<4>(reinterpret_cast<const u32*>(data + strip * kRecordCodeBytes + depth * 8) +
-                               4 * lane_in_warp());
-    const T* all = reinterpret_cast<const T*>(data + 2 * kRecordCodeBytes + strip * kScaleBytes);
-#pragma unroll
-    for (int step = 0; step < 4; ++step) {
-      const int group = depth / Group + (Group < 64 ? 16 * step / Group : 0);
-      use(step, words[step], load<4>(all + group * 2 * kStripColumns + lane_in_warp() / 4 * 4));
-    }
-  }
-
-  /// Those rows as the first operands of four mma_16x8x16.
-  GK_DEVICE void unpack(u32 (&operands)[4][4], int strip, int depth) const {
-    read(strip, depth, [&](int step, u32 word, const Vec<T, 4>& scales) {
+    GK_DEVICE void start_copy(const Record& to, u32 place) const {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        operands[step][i] = multiply_add_pairs<T>(centered_pair(word, i), scales[i % 2].bits * 0x10001U,
-                                                  scales[2 + i % 2].bits * 0x10001U);
+        copy_async(to.data + own() + i * kCopyBytes,
+                   codes_[i / 2] + u64{place} * kRecordCodeBytes + i % 2 * kCopyBytes);
       }
-    });
+#pragma unroll
+      for (int i = 0; i < kScaleCopies; ++i) {
+        if (i * kCopyBytes + own() < 2 * kScaleBytes)
+          copy_async(to.data + own() + (4 + i) * kCopyBytes, scales_[i] + u64{place} * kScaleBytes);
+      }
+    }
+
+   private:
+    static constexpr int kCopyBytes = 16 * kWarpSize;
+    static constexpr int kScaleCopies = (2 * kScaleBytes + kCopyBytes - 1) / kCopyBytes;
+    static GK_DEVICE u32 own() { return 16 * lane_in_warp(); }
+
+    const u8* codes_[2];
+    const u8* scales_[kScaleCopies];
+  };
+
+  u8* data;
+
+  /// This lane's codes for the 64 rows from `depth` on, a word for each 16.
+  GK_DEVICE Vec<u32, 4> words(int strip, int depth) const {
+    return load<4>(reinterpret_cast<const u32*>(data + strip * kRecordCodeBytes + depth * 8) +
+                   4 * lane_in_warp());
+  }
+
+  /// Of this lane's two columns, and then their offsets.
+  GK_DEVICE Vec<T, 4> scales(int strip, u32 depth) const {
+    const T* all = reinterpret_cast<const T*>(data + 2 * kRecordCodeBytes + strip * kScaleBytes);
+    return load<4>(all + depth / Group * 2 * kStripColumns + lane_in_warp() / 4 * 4);
+  }
+
+  /// The weights of those 64 rows, as the first operands of four mma_16x8x16.
+  GK_DEVICE void unpack(u32 (&operands)[4][4], int strip, int depth) const {
+    const Vec<u32, 4> codes = words(strip, depth);
+#pragma unroll
+    for (int step = 0; step < 4; ++step) {
+      const Vec<T, 4> factors = scales(strip, depth + 16 * step);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        operands[step][i] =
+            multiply_add_pairs<T>(centered_pair(codes[step], i), factors[i % 2].bits * 0x10001U,
+                                  factors[2 + i % 2].bits * 0x10001U);
+      }
+    }
   }
 
   /// Nibbles i and i + 4, less 8. They are put into the mantissa of the power of two whose last place is 1.
