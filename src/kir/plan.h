@@ -96,9 +96,9 @@ struct Store {
 /// Rows of a product that one pair of Moments covers.
 inline constexpr std::int64_t kMomentRows = 16;
 
-/// What a product leaves for the group norm that reads its result: the fp32 sum and sum of squared deviations
-/// of each block of kMomentRows rows and `columns` columns, as [rows / kMomentRows, n / columns, 2]. The
-/// buffer is empty at sizes where this does not pay, and the norm then sums for itself.
+/// What a product leaves for the group norm that reads its result: the fp32 sum and sum of squares of each
+/// block of kMomentRows rows and `columns` columns, as [rows / kMomentRows, n / columns, 2]. The buffer is
+/// empty at sizes where this does not pay, and the norm then sums for itself.
 struct Moments {
   BufferId buffer = kNone;
   std::int64_t columns = 0;
