@@ -22,6 +22,7 @@ bool is_leaf(Value value) { return value->inputs.empty(); }
 int operation_cost(Value value) {
   if (!value->is(Op::map)) return is_view(value->op) || value->is(Op::pad) ? 0 : 1;
   const Fn fn = value->attributes.fn();
+  if (fn >= Fn::sin && fn <= Fn::atan) return kCheapOperations + 1;
   return (fn >= Fn::sqrt && fn <= Fn::gelu_tanh && fn != Fn::relu) || fn == Fn::pow ? 5 : 1;
 }
 

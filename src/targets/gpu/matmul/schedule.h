@@ -35,7 +35,6 @@ struct Workload {
   std::int64_t bytes = 0;   ///< The least memory traffic.
   int parts = 1;
   int row_bytes = device::kBlockRowBytes;  ///< Of a block.
-  int run = 8;                             ///< The epilogue's width.
   std::int64_t stashed_bytes = 0;          ///< That a warp keeps in shared memory for each column.
   std::int64_t crew_bytes = 0;             ///< If not 0, blocks compute A into this much shared memory.
   bool may_pair = true;

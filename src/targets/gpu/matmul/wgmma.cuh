@@ -13,9 +13,9 @@ namespace gk::gpu::device {
 /// A consumer computes Rows by Columns sums, the columns being shared equally by the epilogue's parts. T is
 /// the type of A, and a block of the summed axis is RowBytes long.
 ///
-/// The epilogue takes runs of 8 or 16 neighbouring columns, but wgmma gives a thread pairs that are 8 apart.
-/// If Interleaved, B's tensor map reorders its rows so that a thread's pairs form runs. Otherwise runs are of
-/// 8, and threads trade their pairs.
+/// The epilogue takes runs of 8 neighbouring columns, but wgmma gives a thread pairs that are 8 apart. If
+/// Interleaved, B's tensor map reorders its rows so that a thread's pairs form runs. Otherwise threads trade
+/// their pairs.
 ///
 /// With a Prologue there is one consumer, which computes A itself. MomentColumns is kir::Moments::columns.
 template <class T, int RowBytes, int Rows, int Columns, bool Interleaved, class Epilogue, bool kStashes,
@@ -47,7 +47,7 @@ class WgmmaKernel {
   static constexpr int kSlabs = Rows / 64;
   static constexpr int kPartColumns = Columns / kParts;
   static constexpr int kDepth = RowBytes / sizeof(T);
-  static constexpr int kRun = Epilogue::kWidth;
+  static constexpr int kRun = 8;
   /// A thread has one run in each group of columns of each of its rows.
   static constexpr int kGroupColumns = 4 * kRun;
   static constexpr int kGroups = kPartColumns / kGroupColumns;

@@ -10,11 +10,6 @@
 namespace gk::gpu::matmul {
 namespace {
 
-int knob(const char* name, int usual) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : usual;
-}
-
 /// The copy engine's addresses are multiples of this.
 constexpr int kAlignmentBytes = 16;
 /// Groups of a convolution are multiples of this many channels.
@@ -25,6 +20,8 @@ constexpr std::int64_t kMostOverhang = 127;
 constexpr std::int64_t kBandHeight = 8;
 /// Fetching the next kernel's weights pays only if they are few enough to stay in the cache.
 constexpr std::int64_t kMostPrefetchedBytes = 7 << 20;
+/// The epilogue's constants wait in shared memory if a column has about this many bytes of them.
+constexpr std::int64_t kLeastStashedBytes = 8;
 constexpr std::int64_t kMostStashedBytes = 24;
 constexpr int kMostTunedChoices = 16;
 
@@ -33,7 +30,7 @@ int element_bytes(const Problem& problem) { return static_cast<int>(size_of(prob
 /// The depth of a block of the summed axis. With 8-bit operands, a half block leaves less of the last empty.
 int block_depth(DType type, Expr channels) {
   const int whole = device::kBlockRowBytes / static_cast<int>(size_of(type));
-  if (is_half(type) || knob("Q_WHOLE", 0)) return whole;
+  if (is_half(type)) return whole;
   return 4 * round_up(channels.value(), whole / 2) <= 3 * round_up(channels.value(), whole) ? whole / 2
                                                                                             : whole;
 }
@@ -101,20 +98,8 @@ bool goes_backwards(const kir::Plan& plan, const kir::Kernel& kernel) {
   return index % 2 == 0;
 }
 
-/// The epilogue's width. Results of one byte take longer runs, to be stored 16 bytes at a time too.
-int run_length(const kir::Plan& plan, const kir::Kernel& kernel, const Problem& problem) {
-  const auto is_bytes = [&](const kir::Store& store) {
-    return size_of(plan.buffers[store.buffer].type) == 1 && store.guard == kir::kNone;
-  };
-  return knob("Q_RUN", 16) == 16 && std::ranges::all_of(kernel.stores, is_bytes) &&
-                 problem.n.known_divisor() % 64 == 0 && problem.b.batch_strides == std::array<Expr, 2>{}
-             ? 16
-             : 8;
-}
-
-EpilogueOptions options_for(const kir::Kernel& kernel, int run) {
-  return kernel.moments ? EpilogueOptions{.taken_stores = {0}, .writes_taken = true}
-                        : EpilogueOptions{.width = run};
+EpilogueOptions options_for(const kir::Kernel& kernel) {
+  return kernel.moments ? EpilogueOptions{.taken_stores = {0}, .writes_taken = true} : EpilogueOptions{};
 }
 
 class WgmmaStep final : public Step {
@@ -126,8 +111,7 @@ class WgmmaStep final : public Step {
         depth_(groups_ > 1 && problem_.channels.value() % 128 != 0
                    ? kGroupChannels
                    : block_depth(problem_.type, problem_.channels)),
-        run_(run_length(context.plan(), kernel, problem_)),
-        epilogue_(context.plan(), kernel, options_for(kernel, run_)),
+        epilogue_(context.plan(), kernel, options_for(kernel)),
         moments_(kernel.moments.value_or(kir::Moments{})),
         moment_count_(kernel.moments ? context.plan().buffers[moments_.buffer].elements : 0),
         bytes_(kir::bytes_moved(context.plan(), kernel)),
@@ -137,9 +121,8 @@ class WgmmaStep final : public Step {
         backwards_(goes_backwards(context.plan(), kernel)) {
     traits_.parts = problem_.parts;
     traits_.row_bytes = depth_ * element_bytes(problem_);
-    traits_.run = run_;
     if (const std::int64_t bytes = epilogue_.column_bytes();
-        bytes * run_ > knob("Q_STASH", 64) && bytes <= kMostStashedBytes)
+        bytes >= kLeastStashedBytes && bytes <= kMostStashedBytes)
       traits_.stashed_bytes = bytes;
     traits_.may_pair = groups_ == 1;
     traits_.has_costly_function = std::any_of(kernel.nodes.begin(), kernel.nodes.end(), is_costly);
@@ -235,7 +218,7 @@ class WgmmaStep final : public Step {
     std::vector<TileShape> shapes;
     for (const TileShape shape : tile_shapes()) {
       const bool straddles_groups = groups_ > 1 && problem_.n.value() / groups_ % shape.columns != 0;
-      if (shape.columns % (4 * run_ * problem_.parts) == 0 && !straddles_groups) shapes.push_back(shape);
+      if (shape.columns % (32 * problem_.parts) == 0 && !straddles_groups) shapes.push_back(shape);
     }
     return shapes;
   }
@@ -388,11 +371,11 @@ class WgmmaStep final : public Step {
   TensorMapLayout b_layout(const Recorder& recorder, int box_rows) const {
     const std::int64_t rows = recorder.size(problem_.n) * problem_.parts;
     if (!interleaved_) return matrix_layout(recorder, problem_.b, rows, box_rows);
-    // Row run * q + 2 * j + e of each four runs lands in row 8 * j + 2 * q + e.
+    // Row 8 * q + 2 * j + e of each 32 lands in row 8 * j + 2 * q + e.
     const std::int64_t row = recorder.size(problem_.b.stride);
-    TensorMapLayout result = layout(recorder, problem_.b, problem_.k, {2, 4, run_ / 2, rows / run_ / 4},
-                                    {row, run_ * row, 2 * row, run_ * row * 4});
-    result.box = {depth_, 2, 4, run_ / 2, box_rows / run_ / 4};
+    TensorMapLayout result =
+        layout(recorder, problem_.b, problem_.k, {2, 4, 4, rows / 32}, {row, 8 * row, 2 * row, 32 * row});
+    result.box = {depth_, 2, 4, 4, box_rows / 32};
     return result;
   }
 
@@ -400,7 +383,6 @@ class WgmmaStep final : public Step {
   Problem problem_;
   const Architecture& architecture_;
   int depth_;  ///< Of a block.
-  int run_;
   Epilogue epilogue_;
   kir::Moments moments_;
   Expr moment_count_;

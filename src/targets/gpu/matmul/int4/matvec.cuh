@@ -23,7 +23,6 @@ class Int4Matvec {
     if (!p_.b_is_constant) wait_for_inputs();
 #pragma unroll 1
     for (int stage = 0; stage < Stages; ++stage) copy_next(stage);
-    prefetch();
     // The weights that pad the last record are 0, which would not undo a NaN.
     for (int depth = p_.k + static_cast<int>(threadIdx.x); depth < p_.records * kRecordDepth;
          depth += kThreads) {
@@ -49,7 +48,7 @@ class Int4Matvec {
 
   GK_DEVICE void wait() const {
     wait_for_inputs();
-    if (p_.early || next_.pair >= end_) release_dependents();
+    if (next_.pair >= end_) release_dependents();
   }
 
   template <class Total, class Merge>
@@ -115,25 +114,6 @@ class Int4Matvec {
       next_.advance(p_);
     }
     commit_copies();
-  }
-
-  GK_DEVICE void prefetch() const {
-#if __CUDA_ARCH__ >= 900
-    Cursor ahead = next_;
-#pragma unroll 1
-    for (int i = 0; i < p_.lookahead && ahead.pair < end_; ++i, ahead.advance(p_)) {
-      const i64 place = ahead.pair + ahead.record + lane_in_warp() * Weights::strips_apart(p_);
-      if (lane_in_warp() < 2) {
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p_.codes + place * kRecordCodeBytes),
-                     "r"(kRecordCodeBytes)
-                     : "memory");
-        asm volatile(
-            "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p_.scales + place * Weights::kScaleBytes),
-            "r"(Weights::kScaleBytes)
-            : "memory");
-      }
-    }
-#endif
   }
 
   GK_DEVICE void load_row(int row) const {

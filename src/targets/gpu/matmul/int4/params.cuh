@@ -32,8 +32,6 @@ struct Int4Params {
 
   // Of the matrix-vector kernel.
   int pairs_per_block;
-  int lookahead;  ///< Records that each warp asks the L2 cache for, beyond those that it has room for.
-  int early;
 
   // Of the GEMM kernel, where the grid's y splits the summed axis.
   Divisor tiles_across;

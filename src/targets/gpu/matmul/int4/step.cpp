@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
 
 #include "base/format.h"
@@ -18,14 +17,12 @@ using device::kRecordDepth;
 
 static_assert(kRecordDepth == kir::kInt4Depth && device::kStripColumns == kir::kInt4Strip);
 
-int knob(const char* name, int usual) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : usual;
-}
-
 constexpr std::int64_t kSumBytes = sizeof(float);
 constexpr std::int64_t kGemmColumns = std::int64_t{kInt4GemmWarps} * kPairColumns;
 constexpr std::int64_t kMostSplits = 16;
+constexpr int kMatvecWarps = 8;
+constexpr std::int64_t kMostStages = 4;
+constexpr std::int64_t kBlocksPerMultiprocessor = 2;
 
 class Int4Step final : public Step {
  public:
@@ -114,12 +111,13 @@ class Int4Step final : public Step {
 
   std::int64_t matvec_rows() const { return is_half(problem_.type) ? 8 : 4; }
   std::int64_t matvec_stages() const {
-    return std::clamp<std::int64_t>(half_of_shared_memory() * 3 / 4 / (warps_ * record_bytes()), 2, stages_);
+    return std::clamp<std::int64_t>(half_of_shared_memory() * 3 / 4 / (kMatvecWarps * record_bytes()), 2,
+                                    kMostStages);
   }
-  std::int64_t sums_bytes(std::int64_t m) const { return m * warps_ * kPairColumns * kSumBytes; }
+  std::int64_t sums_bytes(std::int64_t m) const { return m * kMatvecWarps * kPairColumns * kSumBytes; }
   /// Without the sums.
   std::int64_t matvec_bytes(std::int64_t m) const {
-    return device::kInt4CrewBytes + warps_ * matvec_stages() * record_bytes() +
+    return device::kInt4CrewBytes + kMatvecWarps * matvec_stages() * record_bytes() +
            m * (records_ * kRecordDepth * element_bytes() + device::kInt4PaddingBytes);
   }
   bool suits_matvec(std::int64_t m) const {
@@ -130,20 +128,18 @@ class Int4Step final : public Step {
     const auto add = [&](const std::string& call, const std::string& prologue) {
       const std::string statement =
           gk::format("Int4Matvec<{}, {}, {}, {}, Epilogue>(p.own).{}", record_type(),
-                     !is_half(problem_.type) ? "ScalarPairSums<4>"
-                     : knob("Q_LATE", 1)     ? "LateScaledPairSums"
-                                             : "MmaPairSums<8>",
-                     warps_, matvec_stages(), call);
+                     is_half(problem_.type) ? "LateScaledPairSums" : "ScalarPairSums<4>", kMatvecWarps,
+                     matvec_stages(), call);
       return context.add({.name = kernel.name + "_int4_matvec",
                           .includes = {"targets/gpu/matmul/int4/matvec.cuh"},
                           .text = kernel_text(narrow_epilogue_.text(), "Int4Params", statement, prologue),
-                          .max_threads = warps_ * 32,
-                          .min_blocks = 2,
+                          .max_threads = kMatvecWarps * 32,
+                          .min_blocks = kBlocksPerMultiprocessor,
                           .cost = 20});
     };
     const Range rows = problem_.m.range();
     if (rows.low <= loops::kMostPrologueRows)
-      prologue_ = loops::Prologue::make(context.plan(), kernel, warps_ * 32);
+      prologue_ = loops::Prologue::make(context.plan(), kernel, kMatvecWarps * 32);
     if (prologue_) prologue_matvec_ = add("run<Prologue>(p.epilogue, p.prologue)", prologue_->text());
     if (!prologue_ || rows.high > loops::kMostPrologueRows) matvec_ = add("run(p.epilogue)", {});
   }
@@ -152,13 +148,11 @@ class Int4Step final : public Step {
     const std::int64_t fixed = matvec_bytes(params.m);
     const std::int64_t room = (architecture_.shared_bytes_per_block - fixed) / sums_bytes(params.m);
     params.pairs_per_block =
-        to_int(std::min(room, divide_up(pairs_, architecture_.multiprocessors * knob("Q_BLOCKS", 1))));
-    params.lookahead = knob("Q_LOOK", 0);
-    params.early = knob("Q_EARLY", 0);
+        to_int(std::min(room, divide_up(pairs_, architecture_.multiprocessors * kBlocksPerMultiprocessor)));
     const bool computes_a = runs_prologue(recorder.frame().sizes);
     Launch launch{.function = computes_a ? prologue_matvec_ : matvec_,
                   .grid = {divide_up(pairs_, params.pairs_per_block)},
-                  .block = {std::int64_t{warps_} * 32},
+                  .block = {std::int64_t{kMatvecWarps} * 32},
                   .shared_bytes = fixed + params.pairs_per_block * sums_bytes(params.m)};
     launch.append(params);
     narrow_epilogue_.append_arguments(launch, recorder.frame());
@@ -170,7 +164,7 @@ class Int4Step final : public Step {
 
   void add_gemm(Context& context, const kir::Kernel& kernel, std::int64_t rows) {
     const std::int64_t stage = rows * kRecordDepth * element_bytes() + kInt4GemmWarps * record_bytes();
-    const std::int64_t stages = std::clamp<std::int64_t>(half_of_shared_memory() / stage, 2, 4);
+    const std::int64_t stages = std::clamp<std::int64_t>(half_of_shared_memory() / stage, 2, kMostStages);
     const bool on_wgmma = is_half(problem_.type) && architecture_.has_wgmma;
     const char* sums = on_wgmma ? "Wgmma" : is_half(problem_.type) ? "Mma" : "Scalar";
     const std::string statement =
@@ -180,7 +174,7 @@ class Int4Step final : public Step {
                   .includes = {"targets/gpu/matmul/int4/gemm.cuh"},
                   .text = kernel_text(epilogue_.text(), "Int4Params", statement),
                   .max_threads = kInt4GemmWarps * 32,
-                  .min_blocks = 2,
+                  .min_blocks = kBlocksPerMultiprocessor,
                   .cost = 35};
     if (on_wgmma) source.includes.emplace_back("targets/gpu/matmul/int4/hopper_sums.cuh");
     const std::int64_t tile_bytes = rows * (kGemmColumns + 4) * kSumBytes;
@@ -191,8 +185,9 @@ class Int4Step final : public Step {
     Tiling tiling{m > gemms_.back().rows / 2 ? gemms_.back() : gemms_.front()};
     tiling.tiles = divide_up(m, tiling.gemm.rows) * divide_up(pairs_, kInt4GemmWarps);
     // Each split has to store a tile of sums, and one block to add them all up.
-    const std::int64_t wanted = std::min(knob("Q_FILL", 2) * architecture_.multiprocessors / tiling.tiles,
-                                         records_ / std::max<std::int64_t>(2, tiling.gemm.rows / 16));
+    const std::int64_t wanted =
+        std::min(kBlocksPerMultiprocessor * architecture_.multiprocessors / tiling.tiles,
+                 records_ / std::max<std::int64_t>(2, tiling.gemm.rows / 16));
     tiling.records_per_split = divide_up(records_, std::clamp<std::int64_t>(wanted, 1, kMostSplits));
     tiling.splits = divide_up(records_, tiling.records_per_split);
     return tiling;
@@ -215,8 +210,6 @@ class Int4Step final : public Step {
     return launch;
   }
 
-  int warps_ = knob("Q_WARPS", 8);
-  int stages_ = knob("Q_STAGES", 4);
   Problem problem_;
   const Architecture& architecture_;
   kir::View scales_;
