@@ -172,6 +172,14 @@ def test_a_program_is_written_in_each_text_form(tmp_path, flag, phrase):
     assert (tmp_path / "out").read_text() == text
 
 
+def test_the_python_form_builds_the_program_again(tmp_path):
+    scope = {}
+    exec(driver_output("read", write_case(tmp_path, TRANSPOSE), "--py"), scope)
+    scope["p"].compile(graphkiln.get_target("ref"))
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    np.testing.assert_array_equal(scope["p"].run({"x": x})[0], x.T)
+
+
 def test_a_program_is_drawn_briefly_or_for_netron(tmp_path):
     case = write_case(tmp_path, TRANSPOSE)
     brief = driver_output("read", case, "-g", "--brief")

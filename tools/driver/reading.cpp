@@ -68,7 +68,7 @@ api::Program read_program(const Options& options, const ModelFiles& files, const
   if (options.trim == 0 && options.passes.empty()) return program;
   ir::Module module = options.trim > 0 ? trim(program.module(), options.trim) : program.module().clone();
   for (const std::string& name : options.passes) apply_named_pass(module, name);
-  return api::Program(std::move(module));
+  return program.with_graph(std::move(module));
 }
 
 }  // namespace gk::driver
