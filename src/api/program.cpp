@@ -35,6 +35,7 @@ Program Program::with_graph(ir::Module module) const {
   edited.is_fp16_ = is_fp16_;
   edited.quantize_notes_ = quantize_notes_;
   edited.quantization_ = quantization_;
+  edited.lineage_ = lineage_;
   return edited;
 }
 

@@ -43,10 +43,12 @@ graphkiln_arguments_t run_trace(const_graphkiln_program_t program,
       check(graphkiln_trace_info_assign_to(info.get_handle_ptr(), borrowed));
       caller.callback(info);
       return graphkiln_status_success;
-    } catch (...) {
+    } catch (const std::exception&) {
       caller.thrown = std::current_exception();
-      return graphkiln_status_unknown_error;
+    } catch (...) {
+      caller.thrown = std::make_exception_ptr(error(graphkiln_status_unknown_error, "the trace callback threw something that is no std::exception"));
     }
+    return graphkiln_status_unknown_error;
   };
   graphkiln_arguments_t results = nullptr;
   const graphkiln_status status =

@@ -19,6 +19,12 @@ std::optional<Fn> combination(const Call& c) {
   return {};
 }
 
+Expr size_in(const Call& c, const char* attribute) {
+  const Dims sizes = c.sizes(attribute);
+  expect(sizes.size() == 1, "{} must be one size", attribute);
+  return sizes[0];
+}
+
 Value scatter(Call& c) {
   Builder& b = c.b;
   const std::int64_t axis = c.axis();
@@ -39,7 +45,7 @@ Value scatter_nd(Call& c) { return ops::scatter_nd(c.b, c[0], c[1], c[2], combin
 Value onehot(Call& c) {
   expect(c.has("depth") == (c.count() == 2), "it needs the depth as an attribute or as the second operand");
   const Expr depth =
-      c.has("depth") ? c.sizes("depth")[0] : ops::read_sizes(c.b, c.b.convert(c.scalar(1), DType::i64))[0];
+      c.has("depth") ? size_in(c, "depth") : ops::read_sizes(c.b, c.b.convert(c.scalar(1), DType::i64))[0];
   const Value values = c.b.reshape(c[c.count() - 1], {2});
   return ops::one_hot(c.b, ops::wrap_negative(c.b, c[0], depth), depth,
                       ops::normalize_axis(c.integer("axis"), c[0]->rank() + 1),
@@ -48,7 +54,7 @@ Value onehot(Call& c) {
 
 /// A second operand gives the indices that the elements go by.
 Results topk(Call& c) {
-  const ops::TopK top = ops::top_k(c.b, c[0], c.axis(), c.sizes("k").at(0), c.flag("largest"));
+  const ops::TopK top = ops::top_k(c.b, c[0], c.axis(), size_in(c, "k"), c.flag("largest"));
   if (c.count() == 1) return {{top.values, top.indices}, true};
   return {{top.values, c.b.convert(ops::gather_elements(c.b, c[1], top.indices, c.axis()), DType::i64)},
           true};
