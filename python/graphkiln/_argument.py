@@ -8,7 +8,7 @@ from ctypes import c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
 from . import _dlpack, _native
-from ._buffer import Buffer
+from ._buffer import exporting
 from ._errors import InvalidInputError
 from ._native import FileName, Handle
 from ._shape import shape, shape_from_native, shape_to_native
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._numpy import Array
 
 
-class argument(Buffer):
+class argument:
     """A shape and a buffer. `argument(array)` shares the memory of a dense NumPy array or of any DLPack
     tensor, and copies anything else.
 
@@ -27,6 +27,10 @@ class argument(Buffer):
 
     _borrowed: Array | None = None
     """The NumPy array whose memory it uses."""
+
+    def __new__(cls, *_: object, **__: object) -> argument:
+        self: argument = object.__new__(exporting(cls))
+        return self
 
     def __init__(self, data: object, *, stream: int | None = None) -> None:
         """A tensor on the GPU is made ready for `stream`, if that is where it will be used."""
@@ -48,9 +52,9 @@ class argument(Buffer):
 
     @classmethod
     def _adopt(cls, addresses: Iterable[int | None]) -> list[argument]:
-        new, results = object.__new__, []
+        new, kind, results = object.__new__, exporting(cls), []
         for handle in Handle.adopt("argument", addresses):
-            result = new(cls)
+            result = new(kind)
             result._handle = handle
             results.append(result)
         return results
@@ -73,6 +77,7 @@ class argument(Buffer):
         return self._shape
 
     def data_ptr(self) -> int:
+        """The address of the first element, on the host or the GPU."""
         return _native.ask(c_void_p, "argument_buffer", self._handle) or 0
 
     def on_device(self) -> bool:
@@ -156,12 +161,14 @@ def _named(name: str, value: object, stream: int | None) -> argument:
 
 
 def create_argument(s: shape, values: Iterable[float]) -> argument:
+    """From one value for each element, in row-major order."""
     from . import _numpy
 
     return argument(_numpy.from_values(s, list(values)))
 
 
 def fill_argument(s: shape, value: float) -> argument:
+    """With every element set to `value`."""
     from . import _numpy
 
     return argument(_numpy.from_values(s, value))
@@ -202,6 +209,7 @@ def to_gpu(arg: object, device: int | None = None, *, host: bool = False) -> arg
 
 
 def from_gpu(arg: argument) -> argument:
+    """A copy on the host, or `arg` if it is there already."""
     if arg._borrowed is not None:
         return arg
     return argument._made_by("from_gpu", arg._handle)
@@ -227,6 +235,7 @@ def from_gpu_async(arg: argument) -> Download:
 
 
 def gpu_count() -> int:
+    """0 if there is no driver."""
     return int(_native.ask(c_size_t, "gpu_count"))
 
 

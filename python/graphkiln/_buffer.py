@@ -1,15 +1,17 @@
-"""The buffer protocol for a class that is written in Python, which has it through `__buffer__` from 3.12."""
+"""The buffer protocol for a class with `__buffer__`, which Python itself gives only from 3.12."""
 
 from __future__ import annotations
 
 import ctypes
+import functools
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_uint, c_void_p, py_object
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from . import _native
 
 _GET_BUFFER_SLOT = 1
 _CAN_BE_A_BASE = 1 << 10
-_GetBuffer = ctypes.PYFUNCTYPE(c_int, py_object, c_void_p, c_int)
 
 
 class _Slot(ctypes.Structure):
@@ -26,25 +28,14 @@ class _Spec(ctypes.Structure):
     )
 
 
-def _make_base() -> Any:
-    forward = _GetBuffer(("PyObject_GetBuffer", ctypes.pythonapi))
-
-    def get_buffer(exporter: Any, view: int, flags: int) -> int:
-        try:
-            return int(forward(exporter.__buffer__(flags), view, flags))
-        except Exception:
-            # No exception can leave a ctypes callback. NumPy goes on to `__array__`, which tells the cause.
-            return -1
-
-    callback = _GetBuffer(get_buffer)
-    slots = (_Slot * 2)((_GET_BUFFER_SLOT, ctypes.cast(callback, c_void_p)), (0, None))
-    spec = _Spec(b"graphkiln.Buffer", 0, 0, _CAN_BE_A_BASE, slots)
+@functools.cache
+def exporting(cls: Any) -> Any:
+    """The class to make instances of. It is made on first use, since that loads the library."""
+    if sys.version_info >= (3, 12) or "_spec" in dir(cls):
+        return cls
+    function = ctypes.cast(_native.library().graphkiln_python_get_buffer, c_void_p)
+    spec = _Spec(b"graphkiln.buffer", 0, 0, _CAN_BE_A_BASE, (_Slot * 2)(_Slot(_GET_BUFFER_SLOT, function)))
     base = ctypes.PYFUNCTYPE(py_object, POINTER(_Spec))(("PyType_FromSpec", ctypes.pythonapi))(spec)
-    base._kept = callback, spec
-    return base
-
-
-if TYPE_CHECKING or sys.version_info >= (3, 12):
-    Buffer = object
-else:
-    Buffer = _make_base()
+    return type(
+        cls.__name__, (cls, base), {"__module__": cls.__module__, "__doc__": cls.__doc__, "_spec": spec}
+    )

@@ -13,7 +13,9 @@ from ._native import Handle
 from ._op import macro, op
 from ._shape import shape, shape_from_native, shape_with_ranges_to_native
 
-_Shape, _Op, _Macro = shape, op, macro
+_Shape = shape
+_Op = op
+_Macro = macro
 _T = TypeVar("_T")
 
 

@@ -131,6 +131,8 @@ def test_verify_takes_tolerances(tmp_path):
     assert drive("verify", case, "--cpu", "--rms-tol", "0.1").returncode == 0
     assert drive("verify", case, "--cpu", "--rms-tol", "0.1", "--atol", "0.01").returncode == 1
     assert drive("verify", case, "--cpu", "--rms-tol", "0.1", "--atol", "0.1").returncode == 0
+    assert drive("verify", case, "--cpu", "--rms-tol", "0.1", "--rtol", "1e-6").returncode == 1
+    assert drive("verify", case, "--cpu", "--rms-tol", "0.1", "--rtol", "2").returncode == 0
 
 
 def test_verify_names_the_node_that_overflows_and_calibration_mends_it(tmp_path):

@@ -6,7 +6,7 @@ import subprocess
 import classify
 import onnx
 import pytest
-from support import ROOT, model_from_text, oracle, write_case
+from support import CASES, ROOT, driver_output, model_from_text, oracle, write_case
 
 
 def shell(*line) -> str:
@@ -72,10 +72,15 @@ def test_example_of_resnet50_in_the_callers_buffers(examples, target, tmp_path):
     assert [float(logit) for _, logit in best] == pytest.approx([logits[int(i)] for i, _ in best], abs=0.05)
 
 
+LOOP = CASES / "loop_int64max_nested_if" / "model.onnx"
+COMPARE_WITH_PARSED = "int main(int, char** argv) { return make_program() != migraphx::parse_onnx(argv[1]); }"
+
+
 @pytest.fixture(scope="module")
 def for_migraphx(prefix, tmp_path_factory):
     """Programs that name only MIGraphX, in their sources and in their build."""
     folder, sources = tmp_path_factory.mktemp("migraphx"), ROOT / "tests" / "compatibility"
+    (folder / "written.cpp").write_text(driver_output("read", LOOP, "--cpp") + COMPARE_WITH_PARSED)
     (folder / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.22)
         project(app C CXX)
@@ -86,6 +91,7 @@ def for_migraphx(prefix, tmp_path_factory):
         find_package(migraphx REQUIRED)
         link_libraries(migraphx::c)
         add_executable(every_function "{sources}/every_function.c")
+        add_executable(written written.cpp)
         add_executable(idioms "{sources}/idioms.cpp")""")
     return build(folder, folder / "build", prefix)
 
@@ -112,6 +118,10 @@ def test_a_c_program_for_migraphx_calls_all_167_functions(for_migraphx, model, t
 
 def test_a_cpp_program_for_migraphx_compiles_unchanged(for_migraphx):
     assert shell(for_migraphx / "idioms") == "0 1 -1 0 "
+
+
+def test_the_cpp_that_the_driver_writes_builds_the_same_program(for_migraphx):
+    assert subprocess.run([for_migraphx / "written", LOOP]).returncode == 0
 
 
 def test_the_library_exports_only_its_interface_and_needs_only_the_system(prefix):

@@ -184,6 +184,10 @@ def test_microsoft_operators_on_tokens(check, inputs, node):
     check(f"float[n, s, 8] x, {inputs}", f"y = com.microsoft.{node}", TOKEN_SIZES)
 
 
+def test_simplified_layer_normalization(check):
+    check("float[n, s, 8] x, float[8] b", "y = SimplifiedLayerNormalization(x, b)", TOKEN_SIZES)
+
+
 def test_microsoft_fused_convolution(check):
     node = 'FusedConv<activation = "Clip", activation_params = [-1.0, 2.0], pads = [1, 1, 1, 1]>(x, k, b, x)'
     check(f"{IMAGE}, float[4, 4, 3, 3] k, float[4] b", f"y = com.microsoft.{node}", IMAGE_SIZES)

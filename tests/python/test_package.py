@@ -53,7 +53,8 @@ def test_open_dimensions_stay_open_unless_pinned():
 
 
 def test_needless_options_are_ignored_but_misspelt_ones_are_not():
-    assert str(parse(ADD, max_loop_iterations=3, skip_unknown_operators=False)) == str(parse(ADD))
+    loops = {"max_loop_iterations": 3, "limit_max_iterations": 3}
+    assert parse(ADD, **loops, print_program_on_error=True, use_debug_symbols=True) == parse(ADD)
     with pytest.raises(TypeError, match="map_input_dim"):
         parse(ADD, map_input_dim={})
 
@@ -230,6 +231,7 @@ def test_device_buffers(gpu):
 
     room = graphkiln.allocate_gpu(graphkiln.shape(lens=[8, 3]))
     (triple,) = program.run({"x": x, "y": double, "main:#output_0": room})
+    graphkiln.gpu_sync()
     assert triple.data_ptr() == room.data_ptr()
     np.testing.assert_array_equal(np.array(graphkiln.from_gpu(triple)), 3 * X)
     np.testing.assert_array_equal(np.array(double), 2 * X)
@@ -286,3 +288,63 @@ assert os.wait()[1] == 0
 def test_the_package_and_the_driver_agree():
     assert driver_output("--version") == f"graphkiln {graphkiln.__version__}\n"
     assert driver_output("onnx", "--list").split() == graphkiln.get_onnx_operators()
+
+
+def test_an_argument_has_the_buffer_protocol():
+    array = np.arange(6, dtype=np.int16).reshape(2, 3)
+    view = memoryview(graphkiln.argument(array))
+    assert (view.format, view.tolist()) == ("h", array.tolist())
+    view[1, 2] = 9
+    assert array[1, 2] == 9
+    assert graphkiln.argument(view) == graphkiln.argument(array)
+    with pytest.raises(ValueError, match="buffer"):
+        memoryview(graphkiln.generate_argument(graphkiln.shape("bf16", [2])))
+
+
+def test_shapes_describe_their_layout():
+    turned = graphkiln.shape(type="int64_t", lens=[2, 3, 4], permutation=[0, 2, 1])
+    assert (turned.type(), turned.type_string()) == (graphkiln.shape.type_t.int64_type, "int64_type")
+    assert (turned.strides(), turned.ndim(), turned.elements()) == ([12, 1, 3], 3, 24)
+    assert (turned.bytes(), turned.type_size()) == (192, 8)
+    repeated, scalar = graphkiln.shape(lens=[2, 3], strides=[0, 1]), graphkiln.shape(lens=[1], strides=[0])
+    for question, answers in {
+        "packed": [True, False, True],
+        "transposed": [True, False, False],
+        "broadcasted": [False, True, False],
+        "standard": [False, False, True],
+        "scalar": [False, False, True],
+        "dynamic": [False, False, False],
+    }.items():
+        assert [getattr(s, question)() for s in (turned, repeated, scalar)] == answers, question
+
+
+def test_ranges_give_typical_sizes_and_open_what_the_model_fixes():
+    dimension = graphkiln.shape.dynamic_dimension
+    assert parse(ADD, default_dyn_dim_value=dimension(1, 16, {8})).get_output_shapes()[0].lens() == [8, 3]
+    assert not parse(ADD, default_dyn_dim_value=dimension(2, 2)).get_output_shapes()[0].dynamic()
+    fixed = model_from_text("g (float[1, 3] x) => (float[1, 3] y) { y = Neg(x) }")
+    program = compiled(fixed, "cpu", map_dyn_input_dims={"x": [dimension(1, 4), dimension(3, 3)]})
+    assert run(program, {"x": np.ones((4, 3), np.float32)})[0].shape == (4, 3)
+
+
+def test_a_model_in_memory_finds_its_side_files():
+    path = CASES / "external_data_side_files" / "model.onnx"
+    in_memory = graphkiln.parse_onnx_buffer(path.read_bytes(), external_data_path=path.parent)
+    assert in_memory == graphkiln.parse_onnx(path)
+
+
+def test_bf16_and_the_compile_options_keep_the_results(target):
+    program = parse(OVERFLOWS)
+    graphkiln.quantize_bf16(program)
+    assert "bf16_type" in str(program)
+    program.compile(graphkiln.get_target(target), fast_math=False, exhaustive_tune=True)
+    (y,) = run(program, {"x": np.full((4, 64), 100, np.float32)})
+    np.testing.assert_allclose(y, 100 * 64 * 60 * 64 * 0.001, rtol=1e-2)
+
+
+def test_host_buffers_serve_a_program_without_offload_copy(target):
+    program = parse(ADD)
+    program.compile(graphkiln.get_target(target), offload_copy=False)
+    x, room = graphkiln.to_gpu(X, host=True), graphkiln.allocate_gpu(graphkiln.shape(lens=[2, 3]), host=True)
+    program.run({"x": x, "y": x, "main:#output_0": room})
+    np.testing.assert_array_equal(room, 2 * X)

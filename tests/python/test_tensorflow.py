@@ -34,7 +34,7 @@ def test_results_agree_at_two_shapes(name, target):
 
 def test_outputs_default_to_the_unread_nodes_and_sizes_can_be_pinned():
     program = graphkiln.parse_tf(
-        GRAPHS / "bert.pb", batch_size=3, map_input_dims={"x0": [3, 9], "x1": [3, 9]}
+        GRAPHS / "bert.pb", is_nhwc=False, batch_size=3, map_input_dims={"x0": [3, 9], "x1": [3, 9]}
     )
     assert [shape.lens() for shape in program.get_output_shapes()] == [[3, 9, 16], [3, 16]]
 

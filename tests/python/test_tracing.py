@@ -178,4 +178,5 @@ def test_perf_lists_each_instruction_and_sums_by_operator(layers, target):
     assert re.search(r"(?m)^ +1 .*  conv$", summary)
     assert "Batch size: 3\n" in summary
     assert "make_normal" not in driver_output("perf", layers, *flags)
+    assert "make_normal" in driver_output("perf", layers, f"--{target}", "--iterations", 2, *flags[3:], "-d")
     assert "Summary:" not in driver_output("time", layers, f"--{target}", "-n", 3, "--enable-offload-copy")

@@ -62,6 +62,8 @@ graphkiln_status graphkiln_argument_dlpack_device(int* type, int* device,
                                                   const_graphkiln_argument_t argument);
 /* The destructor for a Python capsule that holds such a tensor. */
 void graphkiln_dlpack_capsule_destructor(void* capsule);
+/* The bf_getbuffer slot for a Python object with a method __buffer__. */
+int graphkiln_python_get_buffer(void* exporter, void* view, int flags);
 
 GRAPHKILN_END
 

@@ -46,7 +46,8 @@ graphkiln_arguments_t run_trace(const_graphkiln_program_t program,
     } catch (const std::exception&) {
       caller.thrown = std::current_exception();
     } catch (...) {
-      caller.thrown = std::make_exception_ptr(error(graphkiln_status_unknown_error, "the trace callback threw something that is no std::exception"));
+      caller.thrown = std::make_exception_ptr(error(
+          graphkiln_status_unknown_error, "the trace callback threw something that is no std::exception"));
     }
     return graphkiln_status_unknown_error;
   };
