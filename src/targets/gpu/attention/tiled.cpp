@@ -31,16 +31,23 @@ class TiledStep final : public Step {
     const bool is_aligned = has_aligned_operands && element == attention_.q.type;
     // A narrow warp with no copy_async has the fewest registers to spare.
     const bool is_cramped = architecture.warp_size == 32 && !architecture.has_mma;
-    const std::int64_t tile_keys = 128 / element_bytes / (is_cramped && slice_width_ > 64 ? 2 : 1);
+    std::int64_t tile_keys =
+        128 / element_bytes / (is_cramped && (slice_width_ > 64 || attention_.bias) ? 2 : 1);
     // A second band halves the reads of keys and values.
-    if (is_half(element) && !is_cramped && slice_width_ <= 80 &&
+    if (is_half(element) && !is_cramped && slice_width_ <= (architecture.has_mma ? 80 : 64) &&
         attention_.q.dims[2].hint() > 2 * kTileQueries)
       bands_ = 2;
 
     // The values are padded along whichever axis the device stores first.
-    const std::int64_t shared_bytes =
-        element_bytes * ((bands_ * kTileQueries + tile_keys) * (panel_width + piece) +
-                         tile_keys * slice_width_ + piece * std::max(slice_width_, tile_keys));
+    const auto bytes_for = [&](std::int64_t keys) {
+      return element_bytes * ((bands_ * kTileQueries + keys) * (panel_width + piece) + keys * slice_width_ +
+                              piece * std::max(slice_width_, keys));
+    };
+    // With two blocks, one's softmax overlaps the other's products.
+    const std::int64_t half_room = architecture.shared_bytes_per_multiprocessor / 2;
+    if (tile_keys >= 32 && bytes_for(tile_keys) > half_room && bytes_for(tile_keys / 2) <= half_room)
+      tile_keys /= 2;
+    const std::int64_t shared_bytes = bytes_for(tile_keys);
     shared_bytes_ = dynamic_shared_bytes(architecture, shared_bytes);
 
     const std::string_view type = stored_type(attention_.q.type);

@@ -37,6 +37,8 @@ class MatrixProducts {
       for (int j = 0; j < kKeys / 16; ++j)
         multiply_bands(scores, j, left, read_right<true>(k.at(16 * j, column), Keys::kPitch));
     }
+#pragma unroll
+    for (int i = 0; i < kBands * kCount; ++i) settle(scores[i / kCount][i % kCount]);
   }
 
   GK_DEVICE void set_weights(int band, int pair, f32 first, f32 second) {

@@ -13,6 +13,7 @@
 //     read_left, read_right     from shared memory, given the first element and the pitch of the lines
 //     as_left                   from 16 columns in the layout of sums
 //     multiply
+//     settle                    has a sum worked out here, and not where it is next used
 #pragma once
 
 #ifdef GK_AMD

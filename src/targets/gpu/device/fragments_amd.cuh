@@ -76,4 +76,11 @@ GK_DEVICE void multiply(f32* sums, const Fragment<T, Depth>& left, const Fragmen
     multiply_16x16x16<T>(sums, right.words + i * kWords, left.words + i * kWords);
 }
 
+/// LLVM would move the products past a barrier, which their operands cannot follow, and then spill those.
+GK_DEVICE void settle(f32& sum) {
+#ifdef __AMDGCN__
+  asm volatile("" : "+v"(sum));
+#endif
+}
+
 }  // namespace gk::gpu::device

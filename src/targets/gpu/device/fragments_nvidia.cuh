@@ -59,4 +59,6 @@ GK_DEVICE void multiply(f32* sums, const Fragment<T>& left, const Fragment<T>& r
   }
 }
 
+GK_DEVICE void settle(f32& /*sum*/) {}
+
 }  // namespace gk::gpu::device

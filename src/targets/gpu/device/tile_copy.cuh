@@ -18,6 +18,9 @@ struct Origin {
 template <class T, int Width, int Lines, int Across, int Threads, bool Async, int Spread = 1>
 class TileCopy {
  public:
+  /// Whether `start` leaves shared memory alone.
+  static GK_DEVICE constexpr bool holds() { return kHolds; }
+
   template <class From, class To>
   GK_DEVICE void start(From from, To to) {
     for_each_piece([&](int turn, int line, int piece) {

@@ -33,6 +33,7 @@ class PanelCopy {
         place_in(panel));
   }
   GK_DEVICE void finish(const Layout& panel) const { copy_.finish(place_in(panel)); }
+  static GK_DEVICE constexpr bool holds() { return decltype(copy_)::holds(); }
 
  private:
   static constexpr int kWidth = Layout::kWidth;
@@ -176,11 +177,35 @@ class TiledKernel {
     copies.b.finish(panel_b(stage));
   }
 
-  /// Each turn multiplies one block, and meanwhile copies a later one into the stage of the turn before.
   GK_DEVICE void add_products(Sums& sums) const {
-    constexpr int kAhead = Plan::kStages - 1;
     const int first = static_cast<int>(blockIdx.y) * p_.blocks_per_split * A::kDepth;
     const int end = first + lesser(p_.blocks_per_split * A::kDepth, p_.k - first);
+    if constexpr (Plan::kStages == 1) {
+      add_through_one_stage(sums, first, end);
+    } else {
+      add_through_stages(sums, first, end);
+    }
+  }
+
+  /// Each turn multiplies one block, while the next one waits in registers if they can hold it.
+  GK_DEVICE void add_through_one_stage(Sums& sums, int first, int end) const {
+    constexpr bool kHolds = PanelCopy<A, Plan>::holds() && PanelCopy<B, Plan>::holds();
+    Copies copies;
+    if constexpr (kHolds) start_block(copies, 0, first, end);
+#pragma unroll 1
+    for (int depth = first; depth < end; depth += A::kDepth) {
+      if constexpr (!kHolds) start_block(copies, 0, depth, end);
+      finish_block(copies, 0);
+      await_copies<Plan::kAsync, 0>();
+      if constexpr (kHolds) start_block(copies, 0, depth + A::kDepth, end);
+      sums.add(panel_a(0), panel_b(0), [] {});
+      __syncthreads();
+    }
+  }
+
+  /// Each turn multiplies one block, and meanwhile copies a later one into the stage of the turn before.
+  GK_DEVICE void add_through_stages(Sums& sums, int first, int end) const {
+    constexpr int kAhead = Plan::kStages - 1;
     Copies copies;
 #pragma unroll 1
     for (int stage = 0; stage < kAhead; ++stage) {

@@ -38,6 +38,12 @@ std::vector<Tiling> tilings_for(const Architecture& architecture, DType type) {
   const std::int64_t room = architecture.shared_bytes_per_block;
   for (Tiling& tiling : tilings) {
     if (architecture.has_mma) tiling.stages = 3;
+    if (architecture.has_mfma) {
+      // A multiprocessor has only 64 KiB, and hides the wait for memory only with eight warps or more.
+      tiling.stages = 1;
+      tiling.depth_bytes = 128;
+      if (tiling.threads < 8 * warp && 2 * stage_bytes(tiling) > room) tiling.depth_bytes /= 2;
+    }
     if (stage_bytes(tiling) > room) tiling.depth_bytes /= 2;
     while (!tiling.may_split && slab_bytes(tiling) > stage_bytes(tiling)) tiling.slabs *= 2;
   }
