@@ -14,7 +14,6 @@
 #include "targets/hip/hiprtc.h"
 
 namespace gk::emulator {
-namespace {
 
 void write_file(const std::string& path, std::string_view text) {
   const std::size_t slash = path.rfind('/');
@@ -32,6 +31,8 @@ bool succeeds(std::vector<std::string> command) {
   return ::posix_spawn(&child, arguments[0], nullptr, nullptr, arguments.data(), environ) == 0 &&
          ::waitpid(child, &status, 0) == child && status == 0;
 }
+
+namespace {
 
 class HostCompiler final : public gpu::Compiler {
  public:

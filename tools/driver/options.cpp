@@ -107,6 +107,11 @@ void add_precision_flags(CLI::App& app, Options& options) {
       ->needs(narrow.back());
 }
 
+void add_device_flag(CLI::App& app, Options& options) {
+  app.add_option("--device", options.device, "The number of the GPU")
+      ->check(CLI::Range(0, 1 << 16).description(""));
+}
+
 void add_target_flags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Target (default: the GPU if there is one, else the CPU)");
   auto* gpu = app.add_flag_callback("--gpu", [&] { options.target = "gpu"; }, "Generated GPU kernels");
@@ -116,8 +121,7 @@ void add_target_flags(CLI::App& app, Options& options) {
          "--ref", [&] { options.target = "ref"; }, "The slow reference interpreter")
       ->excludes(gpu)
       ->excludes(cpu->excludes(gpu));
-  app.add_option("--device", options.device, "The number of the GPU")
-      ->check(CLI::Range(0, 1 << 16).description(""));
+  add_device_flag(app, options);
   app.add_flag_callback(
       "--disable-fast-math", [&] { options.compile.fast_math = false; }, "Use exact exp, tanh and division");
   app.add_flag("--enable-offload-copy", options.offload_copy,
@@ -203,6 +207,7 @@ void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   if (command == "selftest") {
     auto* gpu = app.add_flag("--gpu")->description("Check the GPU's kernels (the default)");
     app.add_flag_callback("--cpu", [&] { options.target = "cpu"; }, "Check the CPU's")->excludes(gpu);
+    add_device_flag(app, options);
     return;
   }
   add_model_flags(app, options, raw);
@@ -219,7 +224,7 @@ void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   if (command == "compile") {
     app.add_flag("--plan", options.print_plan, "Print the fused kernels");
     app.add_option("--arch", options.architecture, "Compile for a GPU architecture, with no device")
-        ->type_name("sm_90a");
+        ->type_name("sm_90a|gfx942");
   }
   if (command == "time" || command == "perf" || command == "trace") {
     app.add_option_function<int>(

@@ -88,7 +88,8 @@ void report_speed(const api::Sample& sample, const api::Target& target) {
 }  // namespace
 
 bool selftest(const Options& options) {
-  const api::Target target = api::get_target(options.target.empty() ? "gpu" : options.target);
+  const api::Target target =
+      api::get_target(options.target.empty() ? "gpu" : options.target, {}, options.device);
   utsname system{};
   ::uname(&system);
   print("graphkiln {} on {} {} {}\nDevice: {}\n", GRAPHKILN_VERSION, &system.sysname[0], &system.release[0],
