@@ -27,8 +27,10 @@ class RunMoments {
       if (half == 0) sums_[0] += shuffle_xor(sums_[0], 4 << step);
 #pragma unroll
       for (int i = 0; i < half; ++i) {
-        const f32 received = shuffle_xor(is_upper(step) ? sums_[i] : sums_[i + half], 4 << step);
-        sums_[i] = (is_upper(step) ? sums_[i + half] : sums_[i]) + received;
+        // A choice between two elements would move the array to local memory.
+        const f32 low = sums_[i];
+        const f32 high = sums_[i + half];
+        sums_[i] = (is_upper(step) ? high : low) + shuffle_xor(is_upper(step) ? low : high, 4 << step);
       }
     }
   }

@@ -45,7 +45,8 @@ constexpr double kBlockCopyAtFullLoad = 0.333;
 constexpr double kBlockReadAtFullLoad = 0.078;
 constexpr double kEpilogue = 1.7;
 constexpr double kCostlyFunction = 1.23;
-constexpr double kLateResidual = 3.2;  ///< If the sums leave no registers to load it into early.
+constexpr double kCrampedFunction = 5;  ///< With no registers to work on several elements at once.
+constexpr double kLateResidual = 3.2;   ///< If the sums leave no registers to load it into early.
 constexpr double kPairing = 0.29;
 constexpr double kSplitLatency = 0.14;
 constexpr double kSplitTile = 1.9;
@@ -132,7 +133,8 @@ double area(const Schedule& s) { return s.tile_rows() * s.shape.columns / (128.0
 
 double epilogue_time(const Schedule& s, const Workload& work) {
   const double size = s.shape.sums_per_thread() / 128.0;
-  const double arithmetic = kEpilogue + (work.has_costly_function ? kCostlyFunction / work.parts : 0);
+  const double function = size > 1 && work.stashed_bytes > 0 ? kCrampedFunction : kCostlyFunction;
+  const double arithmetic = kEpilogue + (work.has_costly_function ? function / work.parts : 0);
   return size * arithmetic / s.splits + (work.loads_residual && size > 1 ? kLateResidual : 0);
 }
 
