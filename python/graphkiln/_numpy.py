@@ -68,7 +68,7 @@ def to_dense(data: object) -> tuple[Array, Handle]:
 def address_of(array: Array) -> object:
     """For a `void*` parameter. `array.ctypes` serves any array, but takes several times as long."""
     if array.size and array.flags.writeable and array.dtype.isbuiltin == 1:
-        return byref(c_char.from_buffer(array))
+        return byref(c_char.from_buffer(array.data))
     return c_void_p(array.ctypes.data)
 
 
