@@ -55,10 +55,21 @@ def compare(arguments: argparse.Namespace, workload: Path) -> list[str]:
             write_calibration(workload, Path(scratch) / "calibration")
             narrow += ["--calibration-data", str(Path(scratch) / "calibration")]
         (wide_ms, wide_error), (ms, error) = (
-            measure(ours.Driver(arguments.driver, workload, ["--gpu", "--fp16", *flags], Path(scratch), arguments.log))
+            measure(
+                ours.Driver(
+                    arguments.driver, workload, ["--gpu", "--fp16", *flags], Path(scratch), arguments.log
+                )
+            )
             for flags in ([], narrow)
         )
-    return [precision, f"{wide_ms:.3f}", f"{ms:.3f}", f"{wide_ms / ms:.2f}", f"{wide_error:.1e}", f"{error:.1e}"]
+    return [
+        precision,
+        f"{wide_ms:.3f}",
+        f"{ms:.3f}",
+        f"{wide_ms / ms:.2f}",
+        f"{wide_error:.1e}",
+        f"{error:.1e}",
+    ]
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_uint, c_void_p, py_object
 from typing import Any
@@ -28,11 +27,17 @@ class _Spec(ctypes.Structure):
     )
 
 
-@functools.cache
-def exporting(cls: Any) -> Any:
+_subclasses: dict[type, type] = {}
+
+
+def exporting(cls: type) -> Any:
     """The class to make instances of. It is made on first use, since that loads the library."""
-    if sys.version_info >= (3, 12) or "_spec" in dir(cls):
+    if sys.version_info >= (3, 12) or hasattr(cls, "_spec"):
         return cls
+    return _subclasses.get(cls) or _subclasses.setdefault(cls, _subclass_of(cls))
+
+
+def _subclass_of(cls: type) -> type:
     function = ctypes.cast(_native.library().graphkiln_python_get_buffer, c_void_p)
     spec = _Spec(b"graphkiln.buffer", 0, 0, _CAN_BE_A_BASE, (_Slot * 2)(_Slot(_GET_BUFFER_SLOT, function)))
     base = ctypes.PYFUNCTYPE(py_object, POINTER(_Spec))(("PyType_FromSpec", ctypes.pythonapi))(spec)

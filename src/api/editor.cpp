@@ -15,6 +15,7 @@ void Editor::take_edits() {
 }
 
 const std::shared_ptr<Listing>& Editor::listing() {
+  const std::scoped_lock held(raising_);
   if (!listing_) listing_ = raise(program_.module());
   return listing_;
 }
@@ -45,7 +46,7 @@ void Editor::prepare(const std::function<void()>& work) {
 }
 
 void Editor::read(const Visit& visit) {
-  const std::scoped_lock held(mutex_);
+  const std::shared_lock held(mutex_);
   visit(listing());
 }
 
@@ -57,7 +58,9 @@ void Editor::edit(const Visit& visit) {
 
 std::string Editor::show(std::string (*text)(const Listing&)) {
   const std::shared_lock held(mutex_);
+  std::unique_lock raising(raising_);
   const bool is_current = listing_ && (has_edits_ || !program_.is_compiled());
+  raising.unlock();
   return is_current ? text(*listing_) : text(*raise(program_.module()));
 }
 

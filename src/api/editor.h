@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <shared_mutex>
 #include <string>
 
@@ -38,6 +39,7 @@ class Editor {
 
   Program& program_;
   std::shared_mutex mutex_;
+  std::mutex raising_;  ///< Readers share `mutex_`, and the first of them raises the listing.
   std::shared_ptr<Listing> listing_;
   bool has_edits_ = false;
   int exceptions_at_lock_ = 0;

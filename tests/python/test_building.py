@@ -93,6 +93,13 @@ def test_an_edit_after_compiling_needs_a_new_compile(target):
     np.testing.assert_array_equal(results(program, target, x=X), [-X, abs(X)])
 
 
+def test_a_trace_callback_may_read_the_module():
+    program = compiled(LAYERS, "ref")
+    seen = []
+    program.run_trace(ROWS, lambda info: seen.append(names(program.get_main_module())))
+    assert seen[-1][-2:] == ["tanh", "@return"]
+
+
 def test_insertion_keeps_its_place():
     _, m, x = start()
     last = m.add_instruction(op("neg"), [x])

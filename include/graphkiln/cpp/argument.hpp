@@ -3,7 +3,7 @@
 
 #include <graphkiln/cpp/shape.hpp>
 
-#include <cstring>
+#include <iterator>
 
 namespace graphkiln {
 
@@ -40,7 +40,7 @@ struct argument : GRAPHKILN_HANDLE_BASE(argument) {
     const shape s = host.get_shape();
     if (s.elements() == 0) return {};
     const T* first = reinterpret_cast<const T*>(host.data());
-    if (s.standard()) return std::vector<T>(first, first + s.bytes() / sizeof(T));
+    if (s.standard()) return std::vector<T>(first, std::next(first, s.bytes() / sizeof(T)));
     if (sizeof(T) != shape(s.type()).bytes())
       throw error(graphkiln_status_bad_param, "as_vector's type is not of the elements' size");
     std::vector<T> values(s.elements());

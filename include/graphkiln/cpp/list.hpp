@@ -15,11 +15,11 @@ class list : public std::vector<Item> {
  public:
   using std::vector<Item>::vector;
   list() = default;
-  list(std::vector<Item> items)
-      : std::vector<Item>(std::move(items)) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  list(std::vector<Item> items) : std::vector<Item>(std::move(items)) {}
   template <class First, class... Rest, class = std::enable_if_t<std::is_same<First, Item>::value>>
-  list(const First& first, const Rest&... rest)
-      : std::vector<Item>{first, rest...} {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  list(const First& first, const Rest&... rest) : std::vector<Item>{first, rest...} {}
   /// Each item keeps the C list alive.
   list(List* pointer, own) { take(pointer, std::shared_ptr<List>(pointer, destroy)); }
   list(const List* pointer, borrow) { take(pointer, nullptr); }

@@ -9,8 +9,8 @@ struct operation : GRAPHKILN_HANDLE_BASE(operation) {
   using handle::handle;
   /// `attributes` is a printf format that gives JSON in which words need no quotes, as "{axes: [%i]}".
   template <class... Values>
-  operation(const char* name, const char* attributes = nullptr,
-            Values... values) {  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operation(const char* name, const char* attributes = nullptr, Values... values) {
     make(graphkiln_operation_create, name, attributes, values...);
   }
 
