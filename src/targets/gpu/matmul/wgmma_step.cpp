@@ -21,7 +21,7 @@ constexpr std::int64_t kBandHeight = 8;
 /// Fetching the next kernel's weights pays only if they are few enough to stay in the cache.
 constexpr std::int64_t kMostPrefetchedBytes = 7 << 20;
 /// The epilogue's constants wait in shared memory if a column has about this many bytes of them.
-constexpr std::int64_t kLeastStashedBytes = 8;
+constexpr std::int64_t kLeastStashedBytes = 10;
 constexpr std::int64_t kMostStashedBytes = 24;
 constexpr int kMostTunedChoices = 16;
 
