@@ -4,6 +4,7 @@
 #include <graphkiln/graphkiln.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <stdexcept>
 #include <string>
