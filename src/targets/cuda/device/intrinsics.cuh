@@ -179,14 +179,17 @@ GK_DEVICE void prefetch_to_l2(const void* address) {
 template <int Bytes = 16>
 GK_DEVICE void copy_async(void* shared, const void* global, bool valid = true) {
   const u32 address = shared_address(shared);
-  const int read = valid ? Bytes : 0;
+  const u32 ignored = !valid;
   if constexpr (Bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global), "r"(read)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(address),
+        "l"(global), "r"(ignored)
+        : "memory");
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(global), "n"(Bytes),
-                 "r"(read)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %3, 0; cp.async.ca.shared.global [%0], [%1], %2, p;}" ::"r"(address),
+        "l"(global), "n"(Bytes), "r"(ignored)
+        : "memory");
   }
 }
 

@@ -51,8 +51,8 @@ class TiledAttention {
 
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
-        scale_and_mask(scores[band], problem, place, first_query + 16 * band, key);
-        softmax[band].step(scores[band], 1.0F, result[band], [&](int pair, f32 first, f32 second) {
+        const f32 factor = scale_and_mask(scores[band], problem, place, first_query + 16 * band, key);
+        softmax[band].step(scores[band], factor, result[band], [&](int pair, f32 first, f32 second) {
           products.set_weights(band, pair, first, second);
         });
       }
@@ -95,10 +95,12 @@ class TiledAttention {
     GK_DEVICE void start(Into& tile, const T* source, i64 stride, int rows, int columns) {
       if constexpr (kSame<T, Element>) {
         copy_.start(
-            [&](int line, int piece) {
+            [&](int line, int later, int piece) {
               const int row = kTurned ? piece : line;
-              const int column = (kTurned ? line : piece) * kPiece;
-              return Origin<T>{source + (row * stride + column), row < rows && column < columns};
+              const int column = (kTurned ? line + later : piece) * kPiece;
+              const int down = kTurned ? 0 : later;
+              return Origin<T>{advanced(source + (row * stride + column), down, stride),
+                               down < (column < columns ? rows - row : 0)};
             },
             place_in(tile));
       } else {
@@ -129,7 +131,8 @@ class TiledAttention {
     static constexpr int kPieces = Into::kColumns / kPiece;
 
     static GK_DEVICE auto place_in(Into& tile) {
-      return [&tile](int line, int piece) {
+      return [&tile](int line, int later, int piece) {
+        line += later;
         return kTurned ? tile.at(piece, line * kPiece) : tile.at(line, piece * kPiece);
       };
     }
@@ -163,17 +166,22 @@ class TiledAttention {
                problem.keys - key, problem.key_width - column);
   }
 
-  static GK_DEVICE void scale_and_mask(f32 (&scores)[kScores], const Problem& problem, const Place& place,
-                                       int first_query, int key) {
+  /// Returns the positive factor that it leaves to the softmax.
+  static GK_DEVICE f32 scale_and_mask(f32 (&scores)[kScores], const Problem& problem, const Place& place,
+                                      int first_query, int key) {
+    const bool leaves_scale = kSame<Bias, NoBias> && problem.scale > 0;
     if constexpr (kSame<Bias, NoBias>) {
+      if (!leaves_scale) {
 #pragma unroll
-      for (f32& score : scores) score = rounded_product(score, problem.scale);
+        for (f32& score : scores) score = rounded_product(score, problem.scale);
+      }
     } else {
       BiasTile<Bias, kScores> bias;
       bias.read(problem, row_of<Bias>(problem.bias, place.batch, place.head, 0), first_query, key);
       bias.scale_and_add_to(scores, problem.scale);
     }
     hide_keys(scores, problem, first_query, key);
+    return leaves_scale ? problem.scale : 1.0F;
   }
 
   static GK_DEVICE void store_result(const f32 (&result)[kResults], const RunningSoftmax& softmax,

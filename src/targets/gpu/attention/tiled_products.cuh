@@ -32,10 +32,13 @@ class MatrixProducts {
       Fragment<T> left[kBands];
 #pragma unroll
       for (int band = 0; band < kBands; ++band)
-        left[band] = read_left<true>(q.at(first_row + 16 * band, column), Queries::kPitch);
+        left[band] = read_left<T, true>(
+            [&](int row, int depth) { return q.at(first_row + 16 * band + row, column + depth); });
 #pragma unroll
       for (int j = 0; j < kKeys / 16; ++j)
-        multiply_bands(scores, j, left, read_right<true>(k.at(16 * j, column), Keys::kPitch));
+        multiply_bands(scores, j, left, read_right<T, true>([&](int row, int depth) {
+                         return k.at(16 * j + row, column + depth);
+                       }));
     }
 #pragma unroll
     for (int i = 0; i < kBands * kCount; ++i) settle(scores[i / kCount][i % kCount]);
@@ -60,7 +63,9 @@ class MatrixProducts {
       for (int band = 0; band < kBands; ++band) left[band] = as_left<T>(weights_[band][key / 16]);
 #pragma unroll
       for (int j = 0; j < Values::kColumns / 16; ++j)
-        multiply_bands(result, j, left, read_right<Values::kTransposed>(v.at(key, 16 * j), Values::kPitch));
+        multiply_bands(result, j, left, read_right<T, Values::kTransposed>([&](int row, int depth) {
+                         return v.at(key + depth, 16 * j + row);
+                       }));
     }
   }
 

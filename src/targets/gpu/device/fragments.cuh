@@ -10,7 +10,7 @@
 //     kBestDepth<T>             the depth that is quickest to read; 16 always works
 //     kReadsTransposed          whether an operand is read as quickly when its rows are contiguous
 //     Fragment<T, Depth>        a lane's share of an operand
-//     read_left, read_right     from shared memory, given the first element and the pitch of the lines
+//     read_left, read_right     from shared memory, where `at(row, depth)` gives each address
 //     as_left                   from 16 columns in the layout of sums
 //     multiply
 //     settle                    has a sum worked out here, and not where it is next used

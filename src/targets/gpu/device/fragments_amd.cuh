@@ -26,30 +26,30 @@ struct Fragment {
   u32 words[kElements * sizeof(T) / 4];
 };
 
-template <bool DepthIsContiguous, int Depth, class T>
-GK_DEVICE Fragment<T, Depth> read_stretch(const T* first, int pitch, int row) {
+template <class T, bool DepthIsContiguous, int Depth, class At>
+GK_DEVICE Fragment<T, Depth> read_stretch(At at, int row) {
   constexpr int kElements = Fragment<T, Depth>::kElements;
   const int depth = lane_part() * kElements % Depth;
   if constexpr (DepthIsContiguous) {
-    return load_as<Fragment<T, Depth>, alignof(Vec<T, kElements>), false>(first + row * pitch + depth);
+    return load_as<Fragment<T, Depth>, alignof(Vec<T, kElements>), false>(at(row, depth));
   } else {
     Vec<T, kElements> elements;
 #pragma unroll
-    for (int i = 0; i < kElements; ++i) elements[i] = first[(depth + i) * pitch + row];
+    for (int i = 0; i < kElements; ++i) elements[i] = *at(row, depth + i);
     return bit_cast<Fragment<T, Depth>>(elements);
   }
 }
 
-template <bool DepthIsContiguous, int Depth = 16, class T>
-GK_DEVICE Fragment<T, Depth> read_left(const T* first, int pitch) {
-  return read_stretch<DepthIsContiguous, Depth>(first, pitch, lane_row());
+template <class T, bool DepthIsContiguous, int Depth = 16, class At>
+GK_DEVICE Fragment<T, Depth> read_left(At at) {
+  return read_stretch<T, DepthIsContiguous, Depth>(at, lane_row());
 }
 
 /// gfx11 deals a row's sums to its two lanes in turn. Interleaving the columns gives each lane a run instead.
-template <bool DepthIsContiguous, int Depth = 16, class T>
-GK_DEVICE Fragment<T, Depth> read_right(const T* first, int pitch) {
+template <class T, bool DepthIsContiguous, int Depth = 16, class At>
+GK_DEVICE Fragment<T, Depth> read_right(At at) {
   const int column = kLaneDepth == kRun ? lane_row() : lane_row() % 2 * 8 + lane_row() / 2;
-  return read_stretch<DepthIsContiguous, Depth>(first, pitch, column);
+  return read_stretch<T, DepthIsContiguous, Depth>(at, column);
 }
 
 template <class T, int N>

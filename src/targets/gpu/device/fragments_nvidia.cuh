@@ -23,24 +23,23 @@ struct Fragment {
 };
 
 /// Each eight lanes name the lines of the quarter at `row` and `depth`.
-template <bool DepthIsContiguous, class T>
-GK_DEVICE Fragment<T> read_quarters(const T* first, int pitch, int row, int depth) {
+template <class T, bool DepthIsContiguous, class At>
+GK_DEVICE Fragment<T> read_quarters(At at, int row, int depth) {
   const int line = lane_index() % 8;
   Fragment<T> fragment;
-  load_matrices<!DepthIsContiguous>(
-      fragment.quarters,
-      first + (DepthIsContiguous ? (row + line) * pitch + depth : (depth + line) * pitch + row));
+  load_matrices<!DepthIsContiguous>(fragment.quarters,
+                                    DepthIsContiguous ? at(row + line, depth) : at(row, depth + line));
   return fragment;
 }
 
-template <bool DepthIsContiguous, int Depth = 16, class T>
-GK_DEVICE Fragment<T, Depth> read_left(const T* first, int pitch) {
-  return read_quarters<DepthIsContiguous>(first, pitch, lane_index() / 8 % 2 * 8, lane_index() / 16 * 8);
+template <class T, bool DepthIsContiguous, int Depth = 16, class At>
+GK_DEVICE Fragment<T, Depth> read_left(At at) {
+  return read_quarters<T, DepthIsContiguous>(at, lane_index() / 8 % 2 * 8, lane_index() / 16 * 8);
 }
 
-template <bool DepthIsContiguous, int Depth = 16, class T>
-GK_DEVICE Fragment<T, Depth> read_right(const T* first, int pitch) {
-  return read_quarters<DepthIsContiguous>(first, pitch, lane_index() / 16 * 8, lane_index() / 8 % 2 * 8);
+template <class T, bool DepthIsContiguous, int Depth = 16, class At>
+GK_DEVICE Fragment<T, Depth> read_right(At at) {
+  return read_quarters<T, DepthIsContiguous>(at, lane_index() / 16 * 8, lane_index() / 8 % 2 * 8);
 }
 
 template <class T>

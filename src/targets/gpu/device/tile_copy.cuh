@@ -12,28 +12,46 @@ struct Origin {
   bool valid;
 };
 
+/// address + count * stride, in one piece. The compiler would work out terms of it for each piece ahead of
+/// the loop, and spill them.
+template <class T>
+GK_DEVICE const T* advanced(const T* address, int count, i64 stride) {
+#if __CUDA_ARCH__ >= 800
+  asm("mad.lo.s64 %0, %1, %2, %0;" : "+l"(address) : "l"(stride), "l"(count * i64{sizeof(T)}));
+  return address;
+#else
+  return address + count * stride;
+#endif
+}
+
 /// Copies Lines by Across aligned pieces of Width elements, which land Spread elements apart. With Async, the
 /// device's copy_async does it. Otherwise the pieces wait in registers between `start` and `finish`, unless
-/// they are small. `from(line, piece)` gives an Origin, and `to(line, piece)` an address.
+/// they are small. `from(line, later, piece)` gives an Origin, and `to` likewise an address, for the line
+/// `line + later`. Only `later`, which is the same for all threads, differs among a thread's pieces if it
+/// can, so that their addresses need few registers. It is then a multiple of a power of two that is more than
+/// `line`.
 template <class T, int Width, int Lines, int Across, int Threads, bool Async, int Spread = 1>
 class TileCopy {
  public:
   /// Whether `start` leaves shared memory alone.
   static GK_DEVICE constexpr bool holds() { return kHolds; }
 
+  /// It may be started in parts, between which other instructions go.
   template <class From, class To>
-  GK_DEVICE void start(From from, To to) {
-    for_each_piece([&](int turn, int line, int piece) {
-      const Origin<T> origin = from(line, piece);
+  GK_DEVICE void start(From from, To to, int part = 0, int parts = 1) {
+    if (!kIsFew && part > 0) return;
+    for_each_piece([&](int turn, int line, int later, int piece) {
+      if (kIsFew && turn % parts != part) return;
+      const Origin<T> origin = from(line, later, piece);
       if constexpr (Async && sizeof(Piece) >= 4) {
-        start_async<sizeof(Piece)>(to(line, piece), origin);
+        start_async<sizeof(Piece)>(to(line, later, piece), origin);
       } else {
         Piece value = {};
         if (origin.valid) value = *reinterpret_cast<const Piece*>(origin.address);
         if constexpr (kHolds) {
           held_[turn] = value;
         } else {
-          put(to(line, piece), value);
+          put(to(line, later, piece), value);
         }
       }
     });
@@ -42,7 +60,8 @@ class TileCopy {
   template <class To>
   GK_DEVICE void finish(To to) const {
     if constexpr (kHolds)
-      for_each_piece([&](int turn, int line, int piece) { put(to(line, piece), held_[turn]); });
+      for_each_piece(
+          [&](int turn, int line, int later, int piece) { put(to(line, later, piece), held_[turn]); });
   }
 
  private:
@@ -57,9 +76,9 @@ class TileCopy {
     const u32 number = thread + turn * Threads;
     if (Lines * Across % Threads != 0 && number >= Lines * Across) return;
     if constexpr (Threads % Across == 0) {
-      visit(turn, thread / Across + turn * (Threads / Across), thread % Across);
+      visit(turn, thread / Across, turn * (Threads / Across), thread % Across);
     } else {
-      visit(turn, number / Across, number % Across);
+      visit(turn, number / Across, 0, number % Across);
     }
   }
 

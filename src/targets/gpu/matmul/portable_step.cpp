@@ -50,7 +50,9 @@ class PortableStep final : public Step {
       if (rows.high <= device::kMatvecRows) return;
     }
     const auto most = [](Expr size) { return std::min<std::int64_t>(size.range().high, 1 << 20); };
-    for (const Tiling& tiling : tilings_for(architecture_, p.type)) {
+    for (const Tiling& tiling :
+         tilings_for(architecture_, p.type,
+                     p.a.depth_is_contiguous && p.b.depth_is_contiguous && has_whole_pieces())) {
       if (tiled_.empty() ||
           (may_take(tiling) && fills_device(tiling, most(p.outer * p.inner), most(p.m), most(p.n))))
         tiled_.push_back(add_tiled(context, kernel, tiling));
@@ -133,6 +135,11 @@ class PortableStep final : public Step {
     return matvec_ && sizes(problem_.m) <= device::kMatvecRows;
   }
 
+  bool has_whole_pieces() const {
+    const Problem& p = problem_;
+    return std::min(piece_width(p, p.a, p.m), piece_width(p, p.b, p.n)) * size_of(p.type) == 16;
+  }
+
   /// A wide tile is worth compiling only for long sums over aligned rows, and columns that fill it.
   bool may_take(const Tiling& tiling) const {
     if (tiling.columns == tiling.rows) return true;
@@ -140,7 +147,7 @@ class PortableStep final : public Step {
     const std::int64_t columns = p.n.hint() * p.parts;
     return p.k.hint() >= 1024 &&
            round_up(columns, tiling.columns) * 10 <= round_up(columns, tiling.rows) * 11 &&
-           std::min(piece_width(p, p.a, p.m), piece_width(p, p.b, p.n)) * size_of(p.type) == 16;
+           has_whole_pieces();
   }
 
   std::int64_t count_tiles(const Tiling& tiling, std::int64_t batches, std::int64_t m, std::int64_t n) const {
@@ -211,8 +218,8 @@ class PortableStep final : public Step {
     const bool grouped = p.has_window() && p.inner != 1;
     const Epilogue epilogue(context.plan(), kernel, {.width = grouped ? common_alignment({p.n}, 8) : 8});
     const auto panel = [&](const Operand& operand, Expr rows, std::int64_t tile_rows) {
-      return gk::format("Panel<{}, {}, {}, {}, {}>", type_name(p), tile_rows, tiling.depth_bytes,
-                        operand.depth_is_contiguous, piece_width(p, operand, rows));
+      return gk::format("Panel<{}, {}, {}, {}, {}, {}>", type_name(p), tile_rows, tiling.depth_bytes,
+                        operand.depth_is_contiguous, piece_width(p, operand, rows), tiling.is_swizzled);
     };
     const std::string call = gk::format(
         "TiledKernel<{}, {}, {}, Tiling<{}, {}, {}, {}, {}, {}>, {}, Epilogue>(p.own, p.epilogue).run()",

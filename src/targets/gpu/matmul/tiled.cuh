@@ -19,18 +19,24 @@ struct Tiling {
   static constexpr bool kMaySplit = MaySplit;
 };
 
+struct Spot {
+  int row;
+  int depth;
+};
+
 /// Fills a Panel.
 template <class Layout, class Plan>
 class PanelCopy {
  public:
-  /// `source(row, depth)` gives the Origin of a piece.
+  /// `source(own, later)` gives the Origin of the piece at the sum of two Spots, as in TileCopy.
   template <class Source>
-  GK_DEVICE void start(const Layout& panel, Source source) {
+  GK_DEVICE void start(const Layout& panel, Source source, int part, int parts) {
     copy_.start(
-        [&](int line, int piece) {
-          return Layout::kDepthIsContiguous ? source(line, piece * kWidth) : source(piece * kWidth, line);
+        [&](int line, int later, int piece) {
+          return Layout::kDepthIsContiguous ? source(Spot{line, piece * kWidth}, Spot{later, 0})
+                                            : source(Spot{piece * kWidth, line}, Spot{0, later});
         },
-        place_in(panel));
+        place_in(panel), part, parts);
   }
   GK_DEVICE void finish(const Layout& panel) const { copy_.finish(place_in(panel)); }
   static GK_DEVICE constexpr bool holds() { return decltype(copy_)::holds(); }
@@ -38,7 +44,9 @@ class PanelCopy {
  private:
   static constexpr int kWidth = Layout::kWidth;
   static GK_DEVICE auto place_in(const Layout& panel) {
-    return [data = panel.data](int line, int piece) { return data + line * Layout::kPitch + piece * kWidth; };
+    return [panel](int line, int later, int piece) {
+      return panel.in_line(line, piece * kWidth) + later * Layout::kPitch;
+    };
   }
 
   TileCopy<typename Layout::Element, kWidth, Layout::kLines, Layout::kLine / kWidth, Plan::kThreads,
@@ -109,9 +117,9 @@ class TiledKernel {
   }
 
   GK_DEVICE void find_corners() const {
-    if (threadIdx.x < kRows) {
+    for (int row = static_cast<int>(threadIdx.x); row < kRows; row += kThreads) {
       WindowCorner corner = {};
-      int rest = row_ + static_cast<int>(threadIdx.x);
+      int rest = row_ + row;
 #pragma unroll
       for (int i = 0; i < SpatialRank; ++i) {
         const WindowAxis& axis = p_.axes[i];
@@ -121,7 +129,9 @@ class TiledKernel {
         rest = above;
       }
       corner.offset += rest * p_.a.stride;
-      corners()[threadIdx.x] = corner;
+      // A row past the last gets a window that lies outside the image.
+      if (row_ + row >= p_.m) corner.at[0] = p_.axes[0].extent;
+      corners()[row] = corner;
     }
     __syncthreads();
   }
@@ -138,13 +148,17 @@ class TiledKernel {
       offset += step * axis.element_stride;
       rest = above;
     }
-    return {start(p_.a) + offset + corner.offset, inside};
+    return {advanced(start(p_.a) + offset, 1, corner.offset), inside};
   }
 
+  /// There is nothing from row `rows` and depth `end` on.
   template <class Layout>
-  GK_DEVICE const T* element(const StridedMatrices& matrices, int row, int depth) const {
-    return Layout::kDepthIsContiguous ? start(matrices) + row * matrices.stride + depth
-                                      : start(matrices) + row + depth * matrices.stride;
+  GK_DEVICE Origin<T> element(const StridedMatrices& matrices, Spot own, Spot later, int rows,
+                              int end) const {
+    const T* first = start(matrices) + (Layout::kDepthIsContiguous ? own.row * matrices.stride + own.depth
+                                                                   : own.row + own.depth * matrices.stride);
+    return {advanced(first, later.row + later.depth, matrices.stride),
+            later.row < (own.depth + later.depth < end ? rows - own.row : 0)};
   }
 
   struct Copies {
@@ -153,23 +167,35 @@ class TiledKernel {
   };
 
   /// From depth `end` on, it gives zeros.
-  GK_DEVICE void start_block(Copies& copies, int stage, int first_depth, int end) const {
-    copies.a.start(panel_a(stage), [&](int row, int depth) -> Origin<T> {
-      depth += first_depth;
-      const bool valid = (row_ + row < p_.m) & (depth < end);
-      if constexpr (SpatialRank > 0) {
-        return window_element(corners()[row], depth, valid);
-      } else {
-        return {element<A>(p_.a, row_ + row, depth), valid};
-      }
-    });
-    copies.b.start(panel_b(stage), [&](int row, int depth) -> Origin<T> {
-      depth += first_depth;
-      const int column = column_ + row % kPartColumns;
-      const bool valid = (column < p_.n) & (depth < end);
-      return {element<B>(p_.b, row / kPartColumns * p_.n + column, depth), valid};
-    });
-    close_copies<Plan::kAsync>();
+  GK_DEVICE void start_block(Copies& copies, int stage, int first_depth, int end, int part = 0,
+                             int parts = 1) const {
+    copies.a.start(
+        panel_a(stage),
+        [&](Spot own, Spot later) {
+          own.depth += first_depth;
+          if constexpr (SpatialRank > 0) {
+            const int depth = own.depth + later.depth;
+            return window_element(corners()[own.row + later.row], depth, depth < end);
+          } else {
+            return element<A>(p_.a, {row_ + own.row, own.depth}, later, p_.m, end);
+          }
+        },
+        part, parts);
+    copies.b.start(
+        panel_b(stage),
+        [&](Spot own, Spot later) {
+          // The parts' columns are side by side in the tile, but n apart in the operand.
+          const auto spread = [&](u32 row) -> int { return row / kPartColumns * p_.n + row % kPartColumns; };
+          const int rows = ((own.row + later.row) / kPartColumns + 1) * p_.n;
+          if constexpr (Epilogue::kParts == 1) {
+            return element<B>(p_.b, {column_ + own.row, first_depth + own.depth}, later, p_.n, end);
+          } else {
+            return element<B>(p_.b, {column_ + spread(own.row), first_depth + own.depth},
+                              {spread(later.row), later.depth}, rows, end);
+          }
+        },
+        parts - 1 - part, parts);
+    if (part == parts - 1) close_copies<Plan::kAsync>();
   }
 
   static GK_DEVICE void finish_block(const Copies& copies, int stage) {
@@ -182,6 +208,8 @@ class TiledKernel {
     const int end = first + lesser(p_.blocks_per_split * A::kDepth, p_.k - first);
     if constexpr (Plan::kStages == 1) {
       add_through_one_stage(sums, first, end);
+    } else if constexpr (Plan::kAsync && Sums::kSteps > 1) {
+      add_in_steps(sums, first, end);
     } else {
       add_through_stages(sums, first, end);
     }
@@ -198,7 +226,7 @@ class TiledKernel {
       finish_block(copies, 0);
       await_copies<Plan::kAsync, 0>();
       if constexpr (kHolds) start_block(copies, 0, depth + A::kDepth, end);
-      sums.add(panel_a(0), panel_b(0), [] {});
+      sums.add(panel_a(0), panel_b(0));
       __syncthreads();
     }
   }
@@ -217,17 +245,45 @@ class TiledKernel {
 #pragma unroll 1
     for (int depth = first; depth < end; depth += A::kDepth) {
       await_copies<Plan::kAsync, kAhead - 1>();
-      const auto start_later = [&] { start_block(copies, free_stage, depth + kAhead * A::kDepth, end); };
-      // A copy that this turn must finish starts first. One that has time waits until the cores have work.
-      if constexpr (!Plan::kAsync) start_later();
-      sums.add(panel_a(stage), panel_b(stage), [&] {
-        if constexpr (Plan::kAsync) start_later();
-      });
+      start_block(copies, free_stage, depth + kAhead * A::kDepth, end);
+      sums.add(panel_a(stage), panel_b(stage));
       finish_block(copies, free_stage);
       free_stage = stage;
       stage = stage == kAhead ? 0 : stage + 1;
     }
     if constexpr (Plan::kAsync) await_copies<true, 0>();
+  }
+
+  /// Likewise, but the matrix cores never wait: each step reads the operands of the next, even across the
+  /// barrier between turns, and starts only a part of the copies.
+  GK_DEVICE void add_in_steps(Sums& sums, int first, int end) const {
+    constexpr int kAhead = Plan::kStages - 1;
+    constexpr int kSteps = Sums::kSteps;
+    static_assert(kSteps % 2 == 0);
+    Copies copies;
+#pragma unroll 1
+    for (int stage = 0; stage < kAhead; ++stage) start_block(copies, stage, first + stage * A::kDepth, end);
+    await_copies<true, kAhead - 1>();
+    typename Sums::Operands operands[2];
+    Sums::read(operands[0], panel_a(0), panel_b(0), 0);
+    int stage = 0;
+    int free_stage = kAhead;
+#pragma unroll 1
+    for (int depth = first; depth < end; depth += A::kDepth) {
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        if (step == kSteps - 1) {
+          await_copies<true, kAhead - 1>();
+          free_stage = stage;
+          stage = stage == kAhead ? 0 : stage + 1;
+        }
+        Sums::read(operands[(step + 1) % 2], panel_a(stage), panel_b(stage), (step + 1) % kSteps);
+        if (step < kSteps - 1)
+          start_block(copies, free_stage, depth + kAhead * A::kDepth, end, step, kSteps - 1);
+        sums.add(operands[step % 2]);
+      }
+    }
+    await_copies<true, 0>();
   }
 
   /// The last block of a split tile to arrive adds up all their sums, in a fixed order, and returns true.

@@ -7,8 +7,9 @@
 namespace gk::gpu::device {
 
 /// Rows of one block of an operand, in shared memory. It keeps the orientation that it has in global memory,
-/// from where it is copied in aligned pieces of Width elements.
-template <class T, int Rows, int DepthBytes, bool DepthIsContiguous, int Width>
+/// from where it is copied in aligned pieces of Width elements. Its lines are spread over the banks by
+/// padding, or if Swizzled by permuting the pieces of 16 bytes in each.
+template <class T, int Rows, int DepthBytes, bool DepthIsContiguous, int Width, bool Swizzled>
 struct Panel {
   using Element = T;
   static constexpr int kRows = Rows;
@@ -17,13 +18,30 @@ struct Panel {
   static constexpr int kDepth = DepthBytes / sizeof(T);
   static constexpr int kLines = DepthIsContiguous ? Rows : kDepth;
   static constexpr int kLine = DepthIsContiguous ? kDepth : Rows;
-  static constexpr int kPitch = kLine + kTiledPaddingBytes / sizeof(T);
-  static constexpr int kBytes = Rows * (DepthBytes + kTiledPaddingBytes);
+  static constexpr int kPadding = Swizzled ? 0 : kTiledPaddingBytes;
+  static constexpr int kPitch = kLine + kPadding / sizeof(T);
+  static constexpr int kBytes = Rows * (DepthBytes + kPadding);
 
   T* data;
 
+  GK_DEVICE T* in_line(u32 line, u32 position) const {
+    if constexpr (Swizzled) {
+      constexpr u32 kPieces = lesser<u32>(kLine * sizeof(T) / 16, 8);
+      position ^= line / (8 / kPieces) % kPieces * (16 / sizeof(T));
+    }
+    return data + static_cast<int>(line * kPitch + position);
+  }
+
   GK_DEVICE T* at(int row, int depth) const {
-    return data + (DepthIsContiguous ? row * kPitch + depth : depth * kPitch + row);
+    return DepthIsContiguous ? in_line(row, depth) : in_line(depth, row);
+  }
+
+  /// As `at`, counting from a corner whose row and depth are multiples of 16.
+  GK_DEVICE auto from(int first_row, int first_depth) const {
+    const Panel rest = {data + (DepthIsContiguous ? first_row : first_depth) * kPitch};
+    return [=](int row, int depth) {
+      return DepthIsContiguous ? rest.at(row, first_depth + depth) : rest.at(first_row + row, depth);
+    };
   }
 
   GK_DEVICE void read_four(f32 (&values)[4], int row, int depth) const {
@@ -42,10 +60,9 @@ struct Panel {
 template <class A, class B, int Threads>
 class ScalarSums {
  public:
-  /// `meanwhile` is called once, on the way.
-  template <class Meanwhile>
-  GK_DEVICE void add(const A& a, const B& b, Meanwhile meanwhile) {
-    meanwhile();
+  static constexpr int kSteps = 1;
+
+  GK_DEVICE void add(const A& a, const B& b) {
 #pragma unroll 1
     for (int depth = 0; depth < A::kDepth; depth += 4) {
       f32 left[kRows][4];
@@ -83,27 +100,52 @@ class ScalarSums {
   f32 sums_[kRows][8] = {};
 };
 
-/// Likewise on matrix cores: a warp has every other band of 16 rows, in a stretch of the columns.
+/// Likewise on matrix cores. Warps take turns at bands of 16 rows, each in a stretch of the columns.
 template <class A, class B, int Threads>
 class MatrixSums {
+  using T = typename A::Element;
+  static constexpr int kStep = kBestDepth<T>;
+  static constexpr int kWarpsDown = A::kRows > 128 ? 4 : 2;
+  static constexpr int kBands = A::kRows / 16 / kWarpsDown;
+  static constexpr int kColumns = B::kRows / (Threads / kWarpSize / kWarpsDown);
+
  public:
-  template <class Meanwhile>
-  GK_DEVICE void add(const A& a, const B& b, Meanwhile meanwhile) {
-    constexpr int kStep = kBestDepth<T>;
+  static constexpr int kSteps = A::kDepth / kStep;
+
+  /// What one step along the depth multiplies.
+  struct Operands {
+    Fragment<T, kStep> left[kBands];
+    Fragment<T, kStep> right[kColumns / 16];
+  };
+
+  static GK_DEVICE void read(Operands& operands, const A& a, const B& b, int step) {
 #pragma unroll
-    for (int depth = 0; depth < A::kDepth; depth += kStep) {
-      Fragment<T, kStep> left[kBands];
+    for (int i = 0; i < kBands; ++i)
+      operands.left[i] = read_left<T, A::kDepthIsContiguous, kStep>(a.from(row(i), step * kStep));
 #pragma unroll
-      for (int i = 0; i < kBands; ++i)
-        left[i] = read_left<A::kDepthIsContiguous, kStep>(a.at(row(i), depth), A::kPitch);
+    for (int j = 0; j < kColumns / 16; ++j)
+      operands.right[j] =
+          read_right<T, B::kDepthIsContiguous, kStep>(b.from(column() + 16 * j, step * kStep));
+  }
+
+  GK_DEVICE void add(const Operands& operands) {
 #pragma unroll
-      for (int j = 0; j < kColumns / 16; ++j) {
-        const auto right =
-            read_right<B::kDepthIsContiguous, kStep>(b.at(column() + 16 * j, depth), B::kPitch);
+    for (int j = 0; j < kColumns / 16; ++j) {
 #pragma unroll
-        for (int i = 0; i < kBands; ++i) multiply(sums_[i] + kLaneSums * j, left[i], right);
+      for (int turn = 0; turn < kBands; ++turn) {
+        // To and fro, so that each instruction shares an operand with the one before.
+        const int i = j % 2 == 0 ? turn : kBands - 1 - turn;
+        multiply(sums_[i] + kLaneSums * j, operands.left[i], operands.right[j]);
       }
-      if (depth == 0) meanwhile();
+    }
+  }
+
+  GK_DEVICE void add(const A& a, const B& b) {
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      Operands operands;
+      read(operands, a, b, step);
+      add(operands);
     }
   }
 
@@ -126,14 +168,11 @@ class MatrixSums {
   }
 
  private:
-  using T = typename A::Element;
-  static constexpr int kBands = A::kRows / 32;
-  static constexpr int kColumns = B::kRows / (Threads / kWarpSize / 2);
   static constexpr int kCount = kColumns / 16 * kLaneSums;
   static GK_DEVICE int row(int band) {
-    return 32 * band + static_cast<int>(threadIdx.x / kWarpSize % 2 * 16);
+    return 16 * (kWarpsDown * band + static_cast<int>(threadIdx.x / kWarpSize % kWarpsDown));
   }
-  static GK_DEVICE int column() { return static_cast<int>(threadIdx.x / kWarpSize / 2 * kColumns); }
+  static GK_DEVICE int column() { return static_cast<int>(threadIdx.x / kWarpSize / kWarpsDown * kColumns); }
 
   f32 sums_[kBands][kCount] = {};
 };

@@ -9,7 +9,8 @@ namespace gk::gpu::matmul {
 namespace {
 
 std::int64_t stage_bytes(const Tiling& tiling) {
-  return tiling.stages * (tiling.rows + tiling.columns) * (tiling.depth_bytes + device::kTiledPaddingBytes) +
+  return tiling.stages * (tiling.rows + tiling.columns) *
+             (tiling.depth_bytes + (tiling.is_swizzled ? 0 : device::kTiledPaddingBytes)) +
          tiling.rows * std::int64_t{sizeof(device::WindowCorner)};
 }
 
@@ -21,7 +22,7 @@ std::int64_t slab_bytes(const Tiling& tiling) {
 
 std::int64_t Tiling::shared_bytes() const { return std::max(stage_bytes(*this), slab_bytes(*this)); }
 
-std::vector<Tiling> tilings_for(const Architecture& architecture, DType type) {
+std::vector<Tiling> tilings_for(const Architecture& architecture, DType type, bool has_whole_lines) {
   const int warp = architecture.warp_size;
   std::vector<Tiling> tilings;
   if (matrix_instruction(architecture, type).empty()) {
@@ -38,6 +39,11 @@ std::vector<Tiling> tilings_for(const Architecture& architecture, DType type) {
   const std::int64_t room = architecture.shared_bytes_per_block;
   for (Tiling& tiling : tilings) {
     if (architecture.has_mma) tiling.stages = 3;
+    if (architecture.has_mma && is_half(type) && has_whole_lines) {
+      tiling.is_swizzled = true;
+      tiling.depth_bytes = 128;
+      if (tiling.threads < 8 * warp && 2 * stage_bytes(tiling) > room) tiling.depth_bytes /= 2;
+    }
     if (architecture.has_mfma) {
       // A multiprocessor has only 64 KiB, and hides the wait for memory only with eight warps or more.
       tiling.stages = 1;

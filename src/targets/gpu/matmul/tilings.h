@@ -18,11 +18,13 @@ struct Tiling {
   int stages = 2;
   int slabs = 1;  ///< The stretches of rows in which a tile passes to the epilogue.
   bool may_split = false;
+  bool is_swizzled = false;  ///< See Panel.
 
   std::int64_t shared_bytes() const;
 };
 
-/// From the smallest tile to the largest.
-std::vector<Tiling> tilings_for(const Architecture& architecture, DType type);
+/// From the smallest tile to the largest. `has_whole_lines` says that both operands are read along the summed
+/// axis, in pieces of 16 bytes.
+std::vector<Tiling> tilings_for(const Architecture& architecture, DType type, bool has_whole_lines);
 
 }  // namespace gk::gpu::matmul
