@@ -50,6 +50,13 @@ def test_loops_nest_and_read_outer_values(check):
     check("float[n] x, int64 count", body, COUNTS, constants=NUMBERS)
 
 
+def test_a_loop_with_no_limit_and_no_condition_ends_when_its_body_says(check):
+    body = """last, y = Loop("", "", x) <
+                body = g (int64 i, bool c, float[?] a) => (bool d, float[?] b, float[?] s) {
+                d = Less(i, count) b = Sin(a) s = Neg(b) }>"""
+    check("float[n] x, int64 count", body, COUNTS)
+
+
 def test_scan_in_both_directions_along_any_axis(check):
     body = """y, all = Scan(s, x, z) <num_scan_inputs = 2, scan_input_axes = [1, 0],
                 scan_input_directions = [1, 0],

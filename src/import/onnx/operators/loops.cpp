@@ -38,6 +38,8 @@ void loop(Node& node) {
   Value limit = node.has_input(0) ? b.convert(node.scalar_input(0), DType::i64)
                                   : b.integer(std::numeric_limits<std::int64_t>::max());
   Value condition = node.has_input(1) ? b.convert(node.scalar_input(1), DType::boolean) : nullptr;
+  // With neither, only the body's condition can end it, as in ONNX Runtime.
+  if (!node.has_input(0) && !node.has_input(1)) condition = b.integer(1, DType::boolean);
   node.set_outputs(
       import_loop(node, graph, {limit, condition, items_of(node, 2, node.input_count()), {}, body}));
 }
