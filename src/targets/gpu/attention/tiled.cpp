@@ -34,14 +34,20 @@ class TiledStep final : public Step {
     std::int64_t tile_keys =
         128 / element_bytes / (is_cramped && (slice_width_ > 64 || attention_.bias) ? 2 : 1);
     // A second band halves the reads of keys and values.
-    if (is_half(element) && !is_cramped && slice_width_ <= (architecture.has_mma ? 80 : 64) &&
+    if (is_half(element) && !is_cramped &&
+        slice_width_ <= (architecture.has_mma && !attention_.bias ? 128 : 64) &&
         attention_.q.dims[2].hint() > 2 * kTileQueries)
       bands_ = 2;
 
-    // The values are padded along whichever axis the device stores first.
+    const bool is_swizzled = architecture.has_mma && is_aligned && is_half(element);
+    const auto pitch = [&](std::int64_t width) {
+      return is_swizzled ? round_up(width, 8 * piece) : width + piece;
+    };
     const auto bytes_for = [&](std::int64_t keys) {
-      return element_bytes * ((bands_ * kTileQueries + keys) * (panel_width + piece) + keys * slice_width_ +
-                              piece * std::max(slice_width_, keys));
+      // Some devices store the values transposed.
+      const std::int64_t values =
+          std::max(keys * pitch(slice_width_), is_swizzled ? 0 : slice_width_ * pitch(keys));
+      return element_bytes * ((bands_ * kTileQueries + keys) * pitch(panel_width) + values);
     };
     // With two blocks, one's softmax overlaps the other's products.
     const std::int64_t half_room = architecture.shared_bytes_per_multiprocessor / 2;

@@ -69,9 +69,12 @@ class TiledAttention {
   static constexpr int kQueries = kBands * kTileQueries;
   static constexpr int kScores = kTileKeys / 16 * kLaneSums;
   static constexpr int kResults = kSliceWidth / 16 * kLaneSums;
-  using Queries = Tile<Element, kQueries, kPanelWidth>;
-  using Keys = Tile<Element, kTileKeys, kPanelWidth>;
-  using Values = Tile<Element, kTileKeys, kSliceWidth, Products::kTransposesValues>;
+  static constexpr Layout kLayout =
+      kAsync && kAligned && kIsHalf<Element> ? Layout::swizzled : Layout::padded;
+  using Queries = Tile<Element, kQueries, kPanelWidth, kLayout>;
+  using Keys = Tile<Element, kTileKeys, kPanelWidth, kLayout>;
+  using Values =
+      Tile<Element, kTileKeys, kSliceWidth, Products::kTransposesValues ? Layout::transposed : kLayout>;
 
   struct Shared {
     Queries q;

@@ -5,17 +5,26 @@
 
 namespace gk::gpu::device::attention {
 
-/// A tile in shared memory, perhaps stored as its transpose. The padding spreads its lines over the banks.
-template <class T, int Rows, int Columns, bool Transposed = false>
+enum class Layout { padded, transposed, swizzled };
+
+/// A tile in shared memory. Its lines are spread over the banks by padding, or by permuting their pieces of
+/// 16 bytes. That keeps each aligned to 128 bytes, where copy_async is much quicker.
+template <class T, int Rows, int Columns, Layout kLayout>
 struct alignas(16) Tile {
   static constexpr int kRows = Rows;
   static constexpr int kColumns = Columns;
-  static constexpr bool kTransposed = Transposed;
-  static constexpr int kPitch = (Transposed ? Rows : Columns) + 16 / sizeof(T);
+  static constexpr bool kTransposed = kLayout == Layout::transposed;
+  static constexpr int kPiece = 16 / sizeof(T);
+  static constexpr int kPitch = kLayout == Layout::swizzled
+                                    ? (Columns + 8 * kPiece - 1) / (8 * kPiece) * (8 * kPiece)
+                                    : (kTransposed ? Rows : Columns) + kPiece;
 
-  GK_DEVICE T* at(int row, int column) { return Transposed ? &lines[column][row] : &lines[row][column]; }
+  GK_DEVICE T* at(int row, int column) {
+    if constexpr (kLayout == Layout::swizzled) column ^= (row & 7) * kPiece;
+    return kTransposed ? &lines[column][row] : &lines[row][column];
+  }
 
-  T lines[Transposed ? Columns : Rows][kPitch];
+  T lines[kTransposed ? Columns : Rows][kPitch];
 };
 
 /// On matrix cores.

@@ -6,7 +6,8 @@
 namespace gk::gpu::device {
 
 /// Rows in shared memory are this much longer than their contents, which spreads them over the banks.
-constexpr int kTiledPaddingBytes = 16;
+constexpr int kPanelPaddingBytes = 16;
+constexpr int kTilePaddingBytes = 32;
 
 constexpr int kMatvecRows = 4;
 constexpr int kMatvecThreads = 128;

@@ -64,7 +64,10 @@ class PortableStep final : public Step {
   }
 
   bool prefers_library(const Bindings& sizes) const override {
-    return library_is_faster_ && !takes_matvec(sizes) && best_tiled(sizes) > 0 && sizes(problem_.k) >= 256;
+    return library_is_faster_ && !takes_matvec(sizes) && tiled_.size() > 1 &&
+           fills_device(tiled_[1].tiling, sizes(problem_.outer * problem_.inner), sizes(problem_.m),
+                        sizes(problem_.n)) &&
+           sizes(problem_.k) >= 256;
   }
 
   std::size_t scratch_bytes(const Bindings& sizes, int choice) const override {
@@ -156,23 +159,21 @@ class PortableStep final : public Step {
 
   bool fills_device(const Tiling& tiling, std::int64_t batches, std::int64_t m, std::int64_t n) const {
     return 2 * m > tiling.rows && 2 * n * problem_.parts > tiling.columns &&
-           4 * count_tiles(tiling, batches, m, n) >= 3 * std::int64_t{architecture_.multiprocessors};
+           3 * count_tiles(tiling, batches, m, n) >= 2 * std::int64_t{architecture_.multiprocessors};
   }
 
-  /// Of the tiles that fill the device, the larger wins unless its last round leaves too much of it idle.
+  /// The one with which the busiest multiprocessor ends first.
   std::size_t best_tiled(const Bindings& sizes) const {
     const std::int64_t batches = sizes(problem_.outer) * sizes(problem_.inner);
     const std::int64_t m = sizes(problem_.m);
     const std::int64_t n = sizes(problem_.n);
-    const auto busiest = [&](const Tiling& tiling) {
-      return divide_up(count_tiles(tiling, batches, m, n), architecture_.multiprocessors) * tiling.rows *
-             tiling.columns;
+    const auto time = [&](const Variant& variant) {
+      const Tiling& tiling = variant.tiling;
+      const std::int64_t rounds =
+          divide_up(count_tiles(tiling, batches, m, n), architecture_.multiprocessors);
+      return static_cast<double>(rounds * tiling.rows * tiling.columns) / tiling.speed;
     };
-    std::size_t best = 0;
-    for (std::size_t i = 1; i < tiled_.size() && fills_device(tiled_[i].tiling, batches, m, n); ++i) {
-      if (best == 0 || 10 * busiest(tiled_[i].tiling) <= 11 * busiest(tiled_[best].tiling)) best = i;
-    }
-    return best;
+    return std::ranges::min_element(tiled_, {}, time) - tiled_.begin();
   }
 
   Shape shape_at(const Bindings& sizes, int choice) const {

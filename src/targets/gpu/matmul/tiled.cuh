@@ -78,7 +78,8 @@ class TiledKernel {
 #pragma unroll 1
     for (int slab = 0; slab < Plan::kSlabs; ++slab) {
       __syncthreads();
-      sums.template write<Plan::kSlabs>(Plan::kSlabs > 1 ? slab : 0, tile(), kPitch);
+      sums.template write<Plan::kSlabs>(Plan::kSlabs > 1 ? slab : 0,
+                                        [](int row, int column) { return in_tile(row, column); });
       __syncthreads();
       if constexpr (Plan::kMaySplit) {
         if (gridDim.y > 1 && !add_partial_sums()) return;
@@ -95,7 +96,7 @@ class TiledKernel {
   static constexpr int kColumns = B::kRows;
   static constexpr int kSlabRows = kRows / Plan::kSlabs;
   static constexpr int kPartColumns = kColumns / Epilogue::kParts;
-  static constexpr int kPitch = kColumns + kTiledPaddingBytes / sizeof(f32);
+  static constexpr int kPitch = kColumns + (kRun < 4 ? kTilePaddingBytes : 16) / sizeof(f32);
   static constexpr int kStageBytes = A::kBytes + B::kBytes;
   static_assert(Plan::kStages * kStageBytes + (SpatialRank > 0 ? kRows * sizeof(WindowCorner) : 0) <=
                 Plan::kSharedBytes);
@@ -109,7 +110,11 @@ class TiledKernel {
   static GK_DEVICE A panel_a(int stage) { return {reinterpret_cast<T*>(shared(stage))}; }
   static GK_DEVICE B panel_b(int stage) { return {reinterpret_cast<T*>(shared(stage) + A::kBytes)}; }
   static GK_DEVICE WindowCorner* corners() { return reinterpret_cast<WindowCorner*>(shared(Plan::kStages)); }
-  static GK_DEVICE f32* tile() { return reinterpret_cast<f32*>(shared(0)); }
+
+  /// Every other 32 columns swap their fours, so that threads that each read eight miss each other's banks.
+  static GK_DEVICE f32* in_tile(int row, int column) {
+    return reinterpret_cast<f32*>(shared(0)) + row * kPitch + (column ^ (column >> 3 & 4));
+  }
 
   GK_DEVICE const T* start(const StridedMatrices& matrices) const {
     return static_cast<const T*>(matrices.data) + outer_ * matrices.batch_strides[0] +
@@ -291,9 +296,9 @@ class TiledKernel {
     constexpr int kArea = kRows * kColumns;
     const int count = lesser(kRows, p_.m - row_) * kColumns;
     f32* all = p_.partial_sums + static_cast<i64>(blockIdx.x) * gridDim.y * kArea;
-    const auto in_tile = [](int i) { return tile() + i / kColumns * kPitch + i % kColumns; };
+    const auto place = [](int i) { return in_tile(i / kColumns, i % kColumns); };
     for (int i = 4 * static_cast<int>(threadIdx.x); i < count; i += 4 * kThreads) {
-      store(all + blockIdx.y * kArea + i, load<4>(in_tile(i)));
+      store(all + blockIdx.y * kArea + i, load<4>(place(i)));
     }
     if (!is_last_block(p_.counters + blockIdx.x, gridDim.y)) return false;
     for (int i = 4 * static_cast<int>(threadIdx.x); i < count; i += 4 * kThreads) {
@@ -305,7 +310,7 @@ class TiledKernel {
 #pragma unroll
         for (int lane = 0; lane < 4; ++lane) total[lane] += values[lane];
       }
-      store(in_tile(i), total);
+      store(place(i), total);
     }
     __syncthreads();
     return true;
@@ -313,6 +318,7 @@ class TiledKernel {
 
   GK_DEVICE void finish(int first_row) const {
     constexpr int kWidth = Epilogue::kWidth;
+    constexpr int kPiece = lesser(kWidth, 4);
     constexpr int kAcross = kPartColumns / kWidth;
     const int across = static_cast<int>(threadIdx.x) % kAcross * kWidth;
     if (column_ + across >= p_.n) return;
@@ -324,9 +330,12 @@ class TiledKernel {
       f32 values[Epilogue::kParts][kWidth];
 #pragma unroll
       for (int part = 0; part < Epilogue::kParts; ++part) {
-        const auto run = load<kWidth>(tile() + row * kPitch + part * kPartColumns + across);
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) values[part][i] = run[i];
+        for (int first = 0; first < kWidth; first += kPiece) {
+          const auto piece = load<kPiece>(in_tile(row, part * kPartColumns + across + first));
+#pragma unroll
+          for (int i = 0; i < kPiece; ++i) values[part][first + i] = piece[i];
+        }
       }
       const auto at = epilogue_position<Epilogue>(outer_, inner_, first_row + row, column);
       Epilogue::apply(args_, at.lanes, columns, Epilogue::load(args_, at.lanes), values);

@@ -18,7 +18,7 @@ struct Panel {
   static constexpr int kDepth = DepthBytes / sizeof(T);
   static constexpr int kLines = DepthIsContiguous ? Rows : kDepth;
   static constexpr int kLine = DepthIsContiguous ? kDepth : Rows;
-  static constexpr int kPadding = Swizzled ? 0 : kTiledPaddingBytes;
+  static constexpr int kPadding = Swizzled ? 0 : kPanelPaddingBytes;
   static constexpr int kPitch = kLine + kPadding / sizeof(T);
   static constexpr int kBytes = Rows * (DepthBytes + kPadding);
 
@@ -79,14 +79,14 @@ class ScalarSums {
     }
   }
 
-  /// Writes one of Slabs equal stretches of the rows.
-  template <int Slabs>
-  GK_DEVICE void write(int slab, f32* tile, int pitch) const {
+  /// Writes one of Slabs equal stretches of the rows, to the addresses `at(row, column)`.
+  template <int Slabs, class At>
+  GK_DEVICE void write(int slab, At at) const {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       if (i / (kRows / Slabs) != slab) continue;
 #pragma unroll
-      for (int j = 0; j < 8; ++j) tile[row(i % (kRows / Slabs)) * pitch + column(j)] = sums_[i][j];
+      for (int j = 0; j < 8; ++j) *at(row(i % (kRows / Slabs)), column(j)) = sums_[i][j];
     }
   }
 
@@ -105,7 +105,7 @@ template <class A, class B, int Threads>
 class MatrixSums {
   using T = typename A::Element;
   static constexpr int kStep = kBestDepth<T>;
-  static constexpr int kWarpsDown = A::kRows > 128 ? 4 : 2;
+  static constexpr int kWarpsDown = 2;
   static constexpr int kBands = A::kRows / 16 / kWarpsDown;
   static constexpr int kColumns = B::kRows / (Threads / kWarpSize / kWarpsDown);
 
@@ -149,10 +149,9 @@ class MatrixSums {
     }
   }
 
-  template <int Slabs>
-  GK_DEVICE void write(int slab, f32* tile, int pitch) const {
+  template <int Slabs, class At>
+  GK_DEVICE void write(int slab, At at) const {
     constexpr int kPiece = kRun < 4 ? kRun : 4;
-    tile += column() + fragment_column(0);
 #pragma unroll
     for (int i = 0; i < kBands; ++i) {
       if (i / (kBands / Slabs) != slab) continue;
@@ -161,7 +160,8 @@ class MatrixSums {
         Vec<f32, kPiece> piece;
 #pragma unroll
         for (int c = 0; c < kPiece; ++c) piece[c] = sums_[i][e + c];
-        store(tile + (row(i % (kBands / Slabs)) + fragment_row(row_number(e))) * pitch + column_offset(e),
+        store(at(row(i % (kBands / Slabs)) + fragment_row(row_number(e)),
+                 column() + fragment_column(0) + column_offset(e)),
               piece);
       }
     }

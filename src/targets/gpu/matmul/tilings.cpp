@@ -10,12 +10,12 @@ namespace {
 
 std::int64_t stage_bytes(const Tiling& tiling) {
   return tiling.stages * (tiling.rows + tiling.columns) *
-             (tiling.depth_bytes + (tiling.is_swizzled ? 0 : device::kTiledPaddingBytes)) +
+             (tiling.depth_bytes + (tiling.is_swizzled ? 0 : device::kPanelPaddingBytes)) +
          tiling.rows * std::int64_t{sizeof(device::WindowCorner)};
 }
 
 std::int64_t slab_bytes(const Tiling& tiling) {
-  return tiling.rows / tiling.slabs * (tiling.columns * 4 + device::kTiledPaddingBytes);
+  return tiling.rows / tiling.slabs * (tiling.columns * 4 + device::kTilePaddingBytes);
 }
 
 }  // namespace
@@ -33,9 +33,11 @@ std::vector<Tiling> tilings_for(const Architecture& architecture, DType type, bo
   } else {
     tilings = {{64, 64, 4 * warp}, {128, 128, 4 * warp}};
     // Half precision is so quick that a square tile would wait for the cache.
-    if (is_half(type)) tilings.push_back({128, 256, 8 * warp, 128});
+    if (is_half(type))
+      tilings.push_back({.rows = 128, .columns = 256, .threads = 8 * warp, .depth_bytes = 128, .speed = 1});
   }
   tilings.front().may_split = true;
+  tilings.front().speed = 0.62;
   const std::int64_t room = architecture.shared_bytes_per_block;
   for (Tiling& tiling : tilings) {
     if (architecture.has_mma) tiling.stages = 3;
@@ -44,6 +46,9 @@ std::vector<Tiling> tilings_for(const Architecture& architecture, DType type, bo
       tiling.depth_bytes = 128;
       if (tiling.threads < 8 * warp && 2 * stage_bytes(tiling) > room) tiling.depth_bytes /= 2;
     }
+    // A block that has a multiprocessor to itself has nobody to hide its waits.
+    if (tiling.is_swizzled && tiling.threads == 8 * warp && 4 * stage_bytes(tiling) <= 3 * room)
+      tiling.stages = 4;
     if (architecture.has_mfma) {
       // A multiprocessor has only 64 KiB, and hides the wait for memory only with eight warps or more.
       tiling.stages = 1;

@@ -19,6 +19,7 @@ struct Tiling {
   int slabs = 1;  ///< The stretches of rows in which a tile passes to the epilogue.
   bool may_split = false;
   bool is_swizzled = false;  ///< See Panel.
+  double speed = 0.92;       ///< On a full device, relative to the widest tile, as measured on an H100.
 
   std::int64_t shared_bytes() const;
 };
