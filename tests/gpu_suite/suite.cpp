@@ -29,6 +29,11 @@ double finite_rms(const Tensor& tensor) {
   return std::sqrt(sum / static_cast<double>(tensor.size()));
 }
 
+std::string chosen_architecture() {
+  const char* name = std::getenv("GRAPHKILN_TEST_ARCH");
+  return name != nullptr ? name : "";
+}
+
 std::string why_no_compiler(const std::string& architecture) {
   try {
     vendors::maker_of(architecture).make_compiler(architecture, false);
@@ -39,11 +44,6 @@ std::string why_no_compiler(const std::string& architecture) {
 }
 
 }  // namespace
-
-std::string amd_architecture() {
-  const char* name = std::getenv("GRAPHKILN_TEST_ARCH");
-  return name != nullptr ? name : "";
-}
 
 Tensor random_tensor(DType type, Ints shape, unsigned seed) {
   Tensor tensor(type, std::move(shape));
@@ -82,20 +82,21 @@ Tensor random_tensor(DType type, Ints shape, unsigned seed) {
 void GpuTest::SetUp() {
   ::setenv("GRAPHKILN_CACHE", (emulator::work_folder() + "/cache").c_str(), 1);
   if (GetParam() == Backend::emulator) {
-    target_ = emulator::make_target(is_amd() ? emulator::amd_architecture(amd_architecture())
+    target_ = emulator::make_target(is_amd() ? emulator::amd_architecture(chosen_architecture())
                                              : emulator::default_architecture());
     return;
   }
-  const std::string architecture = is_amd() ? amd_architecture() : "sm_90a";
+  const std::string architecture = chosen_architecture().empty() ? "sm_90a" : chosen_architecture();
   const std::string missing = runs() ? vendors::why_unavailable() : why_no_compiler(architecture);
   if (!missing.empty()) GTEST_SKIP() << missing;
   target_ =
-      runs() ? vendors::installed().make_target() : vendors::maker_of(architecture).make_target(architecture);
+      runs() ? vendors::installed().make_target(chosen_architecture().starts_with("sm_") ? architecture : "")
+             : vendors::maker_of(architecture).make_target(architecture);
 }
 
 bool GpuTest::is_amd() const {
   return GetParam() == Backend::device ? &vendors::installed() == &hip::vendor()
-                                       : !amd_architecture().empty();
+                                       : chosen_architecture().starts_with("gfx");
 }
 
 void GpuTest::check_on(const ir::Module& module, const std::vector<Inputs>& runs, double tolerance) {

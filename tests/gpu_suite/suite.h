@@ -5,6 +5,7 @@
 //
 // With GRAPHKILN_TEST_ARCH=gfx942, or another of AMD's, the emulator plays that and hipRTC stands in for
 // NVRTC.
+// With sm_90, or another of NVIDIA's, that is compiled for, so that a Hopper card runs the portable kernels.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -22,9 +23,6 @@ enum class Backend : std::uint8_t { emulator, nvrtc, device };
 
 using Inputs = std::vector<Tensor>;
 using Shapes = std::vector<Ints>;  ///< One for each parameter.
-
-/// The value of GRAPHKILN_TEST_ARCH; empty if it is not set.
-std::string amd_architecture();
 
 /// Floats in [-1, 1), integers in [0, 8), or booleans.
 Tensor random_tensor(DType type, Ints shape, unsigned seed);
