@@ -50,6 +50,7 @@ from ._quantize import (
 )
 from ._shape import shape
 from ._tf import parse_tf
+from ._torch import from_torch
 from ._trace import trace_info
 
 __version__ = "0.1.0"
@@ -77,6 +78,7 @@ __all__ = [
     "fill_argument",
     "from_gpu",
     "from_gpu_async",
+    "from_torch",
     "generate_argument",
     "get_onnx_operators",
     "get_target",

@@ -40,3 +40,32 @@ def no_gpu() -> None:
     except graphkiln.UnavailableError:
         return
     pytest.skip("this machine has a GPU")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Each device of PyTorch's, with no gradients, no compiled code, and no TF32 in the expected values."""
+    import torch
+
+    if request.param == "cuda":
+        require("gpu")
+        if not torch.cuda.is_available():
+            pytest.skip("this PyTorch has no CUDA")
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield request.param
+
+
+@pytest.fixture
+def compiles(monkeypatch) -> list[graphkiln.program]:
+    """Every program that is compiled."""
+    programs = []
+    original = graphkiln.program.compile
+
+    def record(program, *arguments):
+        programs.append(program)
+        original(program, *arguments)
+
+    monkeypatch.setattr(graphkiln.program, "compile", record)
+    return programs

@@ -1,0 +1,126 @@
+"""The backend that torch.compile finds under the name "graphkiln"."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._guards import TracingContext
+
+from .decompositions import decompositions, keeping_composites, let_dynamo_trace_fast_paths
+from .describe import explain, value_of
+from .gradients import Function, with_gradients
+from .options import Options
+from .partition import Partition
+
+let_dynamo_trace_fast_paths()
+
+
+class _IsTraining(Exception):
+    """The graph needs gradients, and cannot be run a second time to get them."""
+
+
+def _is_fixed(value: object) -> bool:
+    if not isinstance(value, torch.Tensor):
+        return False
+    return all(isinstance(size, int) and size > 0 for size in value.shape)
+
+
+def _compile_aten(
+    module: fx.GraphModule, options: Options, needs_gradients: bool
+) -> Callable[[list[Any]], Any]:
+    facts: Any = TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    # Tokens that order side effects come before the inputs that the facts are about.
+    inputs = inputs[len(inputs) - len(facts.input_info) :]
+    static = {
+        inputs[place]
+        for place in (facts.static_input_indices if options.freeze else ())
+        if not facts.input_info[place].mutates_data and _is_fixed(value_of(inputs[place]))
+    }
+    partition = Partition(module, static, options)
+    if needs_gradients:
+        tags = [tag for node in partition.reasons for tag in getattr(node.target, "tags", ())]
+        if facts.num_mutated_inp_runtime_indices or facts.tokens or torch.Tag.nondeterministic_seeded in tags:
+            raise _IsTraining
+    if partition.reasons:
+        options.report_fallback(explain(partition.reasons))
+    forward = partition.build().forward
+
+    def run(arguments: list[Any]) -> Any:
+        return forward(*arguments)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
+
+
+def _compile(
+    module: fx.GraphModule, inputs: Sequence[Any], options: Options, needs_gradients: bool
+) -> Function:
+    def refuse_training(*_: object) -> None:
+        raise _IsTraining
+
+    with keeping_composites():
+        return aot_autograd(
+            inference_compiler=lambda aten_module, _: _compile_aten(aten_module, options, needs_gradients),
+            fw_compiler=refuse_training,
+            decompositions=decompositions(),
+        )(module, inputs)
+
+
+def _compile_with_gradients(
+    module: fx.GraphModule, inputs: Sequence[Any], differentiable: list[bool], options: Options
+) -> Function:
+    """The graph is traced as for inference, so its own switches of the grad mode are taken out."""
+    eager = fx.GraphModule(module, copy.deepcopy(module.graph)).forward
+    last_mode = None
+    for switch in module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled):
+        last_mode = switch.args[0]
+        module.graph.erase_node(switch)
+    module.recompile()
+    try:
+        with torch.no_grad():
+            compiled = _compile(module, inputs, options, needs_gradients=True)
+    except _IsTraining:
+        return _left_to_pytorch(eager, options)
+    differentiated = with_gradients(compiled, eager, differentiable, options)
+
+    def run(*arguments: Any) -> Sequence[Any]:
+        with torch.enable_grad():
+            results = differentiated(*arguments)
+        if last_mode is not None:
+            torch.set_grad_enabled(last_mode)
+        return results
+
+    return run
+
+
+def _left_to_pytorch(eager: Function, options: Options) -> Function:
+    options.report_fallback(
+        "a whole graph, since it needs gradients and draws random numbers or writes to its inputs. graphkiln "
+        "is for inference: use model.eval() and torch.no_grad()"
+    )
+    return eager
+
+
+def compile_graph(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Function:
+    chosen = Options.read(options, mode)
+    results: Any = module.graph.output_node().args[0]
+    values = [x.meta.get("example_value") if isinstance(x, fx.Node) else x for x in results]
+    differentiable = [isinstance(x, torch.Tensor) and x.requires_grad for x in values]
+    if any(differentiable):
+        return _compile_with_gradients(module, inputs, differentiable, chosen)
+    try:
+        return _compile(module, inputs, chosen, needs_gradients=False)
+    except _IsTraining:
+        return _left_to_pytorch(module.forward, chosen)

@@ -1,0 +1,142 @@
+"""A part of a graph that graphkiln runs, and the programs that it has for the weights that it has seen."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+import weakref
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+
+from .._errors import CompileWarning
+from .describe import Description, memory_order, value_of
+from .options import Options
+from .runner import Layout, Runner
+from .sizes import evaluator, expression
+from .watch import State, Watch, state_of
+
+# Weights are no longer built in once this many programs in a row were outdated within so few calls.
+_MOST_WASTED_PROGRAMS = 3
+_FEW_CALLS = 100
+
+
+@dataclass
+class _Variant:
+    """Modules of one class share a graph, so there is one of these for each."""
+
+    runner: Runner
+    watch: Watch
+    calls: int = 0
+    owners: list[object] = field(default_factory=list)
+
+
+class Piece:
+    """Called with the values of `weights`, `tensors` and `symbols`, it gives those of the outputs."""
+
+    def __init__(
+        self,
+        calls: Sequence[Node],
+        outputs: Sequence[Node],
+        static: Collection[Node],
+        constants: dict[Node, Tensor],
+        device: torch.device,
+        options: Options,
+    ) -> None:
+        description = Description(guarded=True)
+        for node in calls:
+            description.add_call(node)
+        for node in outputs:
+            description.add_output(node.name, node, memory_order(value_of(node)))
+        self.symbols = description.sizes.symbols
+        parts = [part for symbol in self.symbols for part in description.sizes.parts_of(symbol)]
+        description.add_size_input([term for term, _ in parts])
+        shapes = [[expression(size) for size in value_of(node).shape] for node in outputs]
+        known = [s if all(size.free_symbols <= set(self.symbols) for size in s) else None for s in shapes]
+        self._sizes_and_shapes = evaluator([[value for _, value in parts], known], self.symbols)
+
+        self._inputs = {node: Layout.of(value_of(node)) for node in description.inputs}
+        self._constants = {node: x for node, x in constants.items() if node in self._inputs and x.numel()}
+        self.weights = [node for node in self._inputs if node in static]
+        self.tensors = [node for node in self._inputs if node not in static and node not in self._constants]
+        self._outputs = [Layout.of(value_of(node)) for node in outputs]
+        self._description = description.to_json()
+        self._device, self._options = device, options
+        self._is_gpu = device.type != "cpu"
+
+        self._frozen = list(range(len(self.weights)))
+        """Which weights are built in."""
+        self._order: list[int] | None = None
+        """The places of a program's inputs among the weights and then the tensors, if some are weights."""
+        self._variants: dict[tuple[int, ...], _Variant] = {}
+        self._wasted = 0
+        self._outdated: list[State | None] = []
+        self._lock = threading.RLock()
+
+    def __call__(
+        self, weights: Sequence[Tensor], tensors: Sequence[Tensor], symbols: Sequence[int]
+    ) -> list[Tensor]:
+        sizes, shapes = self._sizes_and_shapes(*symbols)
+        with self._lock:
+            frozen, passed = self._divide(weights, tensors)
+            if variant := self._variants.get(tuple(map(id, frozen))):
+                variant.calls += 1
+                # A program writes only its results, so the GPU may work while the weights are checked.
+                early = variant.runner(passed, sizes, shapes) if self._is_gpu else None
+                if variant.watch.holds(frozen):
+                    return variant.runner(passed, sizes, shapes) if early is None else early
+                self._drop(tuple(map(id, frozen)))
+            runner = self._build(weights)
+            return runner(self._divide(weights, tensors)[1], sizes, shapes)
+
+    def _divide(
+        self, weights: Sequence[Tensor], tensors: Sequence[Tensor]
+    ) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        """What is built into a program, and what is passed to it."""
+        if self._order is None:
+            return weights, tensors
+        given = (*weights, *tensors)
+        return [weights[place] for place in self._frozen], [given[place] for place in self._order]
+
+    def _drop(self, key: tuple[int, ...]) -> None:
+        if variant := self._variants.pop(key, None):
+            self._wasted = self._wasted + 1 if variant.calls < _FEW_CALLS else 0
+            self._outdated = variant.watch.states
+
+    def _thaw(self, places: list[int], why: str) -> None:
+        if not places:
+            return
+        warnings.warn(
+            f"{len(places)} weights {why}, so each call reads them as inputs, which is slower",
+            CompileWarning,
+            stacklevel=2,
+        )
+        self._frozen = sorted(set(self._frozen) - set(places))
+        built_in = {self.weights[place] for place in self._frozen} | self._constants.keys()
+        place_of = {node: place for place, node in enumerate(self.weights + self.tensors)}
+        self._order = [place_of[node] for node in self._inputs if node not in built_in]
+        self._variants.clear()
+        self._wasted = 0
+
+    def _build(self, weights: Sequence[Tensor]) -> Runner:
+        states = {place: state_of(weights[place]) for place in self._frozen}
+        if self._wasted >= _MOST_WASTED_PROGRAMS:
+            changed = [
+                place for place, old in zip(states, self._outdated, strict=True) if states[place] != old
+            ]
+            self._thaw(changed, "keep changing")
+        shared = [place for place in self._frozen if states[place] is None]
+        self._thaw(shared, "share memory with NumPy, a file or another process (clone them to end that)")
+
+        values = self._constants | {self.weights[place]: weights[place] for place in self._frozen}
+        inputs = [(layout, values.get(node)) for node, layout in self._inputs.items()]
+        runner = Runner(self._description, inputs, self._outputs, self._device, self._options)
+        key = tuple(id(weights[place]) for place in self._frozen)
+        variant = self._variants[key] = _Variant(runner, Watch([states[place] for place in self._frozen]))
+        # Storages are watched, not tensors: `Module.to` may swap those, which a weak reference forbids.
+        storages = [weights[place].untyped_storage() for place in self._frozen]
+        variant.owners = [weakref.ref(storage, lambda _: self._drop(key)) for storage in storages]
+        return runner

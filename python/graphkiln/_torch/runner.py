@@ -1,0 +1,115 @@
+"""Compiled programs that run on PyTorch's tensors."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Sequence
+from ctypes import c_size_t, c_void_p
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import from_dlpack
+
+from .. import _native
+from .._argument import argument
+from .._native import Handle
+from .._program import get_target, quantize_bf16, quantize_fp16
+from .describe import host_address, memory_order, parse
+from .options import Options
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a program takes or gives a tensor."""
+
+    dtype: torch.dtype
+    device: torch.device
+    order: list[int] | None
+    """The axes from the outermost in memory to the innermost, unless they are in that order."""
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Layout:
+        order = memory_order(tensor)
+        return cls(tensor.dtype, tensor.device, None if order == sorted(order) else order)
+
+    def dense(self, tensor: Tensor) -> Tensor:
+        """With its axes in the order of memory. It is copied only if it has gaps or repeats."""
+        return (tensor.permute(self.order) if self.order else tensor).contiguous()
+
+
+class Runner:
+    """A program with the values of some inputs built in."""
+
+    def __init__(
+        self,
+        description: bytes,
+        inputs: Sequence[tuple[Layout, Tensor | None]],
+        outputs: Sequence[Layout],
+        device: torch.device,
+        options: Options,
+    ) -> None:
+        self._device = device
+        self._gpu = device.index if device.type == "cuda" else None
+        self._inputs = [layout for layout, weight in inputs if weight is None]
+        self._outputs = outputs
+        # The program borrows these.
+        self._weights = [None if x is None else layout.dense(x.detach()).cpu() for layout, x in inputs]
+        self._program = parse(description, [None, *self._weights], copies=False)
+        if options.precision:
+            (quantize_fp16 if options.precision == "fp16" else quantize_bf16)(self._program)
+        target = get_target("cpu") if self._gpu is None else get_target("gpu", device=self._gpu)
+        self._program.compile(target, False, options.fast_math, options.exhaustive_tune)
+
+    def __call__(
+        self, tensors: Sequence[Tensor], sizes: list[int], shapes: Sequence[list[int] | None]
+    ) -> list[Tensor]:
+        """`sizes` are those of the parameter that carries symbols. A shape is None if data decides it."""
+        device = self._device
+        numbers = array("q", (0, 0, *sizes))
+        held = []
+        for layout, tensor in zip(self._inputs, tensors, strict=True):
+            tensor = (
+                layout.dense(tensor) if layout.device == device else _upload(layout.dense(tensor), device)
+            )
+            held.append(tensor)
+            numbers.append(host_address(tensor))
+            numbers.extend(tensor.shape)
+        results = []
+        for layout, shape in zip(self._outputs, shapes, strict=True):
+            if shape is not None and layout.order:
+                result = torch.empty_permuted(shape, layout.order, dtype=layout.dtype, device=device)
+            else:
+                result = torch.empty((0,) if shape is None else shape, dtype=layout.dtype, device=device)
+            results.append(result)
+            numbers.extend((result.data_ptr(), 0 if shape is None else math.prod(shape)))
+
+        made = (c_void_p * len(results))() if None in shapes else None
+        stream = None if self._gpu is None else torch._C._cuda_getCurrentRawStream(self._gpu)
+        address, count = numbers.buffer_info()
+        handle = self._program._handle
+        _native.call("private_aten_run", made, handle, c_void_p(address), c_size_t(count), c_void_p(stream))
+        for place, layout in enumerate(self._outputs):
+            if made and made[place]:
+                (result_handle,) = Handle.adopt("argument", [made[place]])
+                if shapes[place] is None:
+                    results[place] = _taken(argument._holding(result_handle), layout)
+            if layout.device != device:
+                results[place] = results[place].to(layout.device)
+        return results
+
+
+def _upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Filling does not wait for the stream, as a copy would."""
+    if tensor.dim() == 0:
+        return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
+    return tensor.to(device)
+
+
+def _taken(result: argument, layout: Layout) -> Tensor:
+    """A copy, since the program may use the memory again."""
+    tensor = from_dlpack(result)
+    if layout.order:
+        tensor = tensor.permute([layout.order.index(axis) for axis in range(tensor.dim())])
+    return tensor.clone()

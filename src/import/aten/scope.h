@@ -1,0 +1,36 @@
+// What the names in a graph stand for.
+#pragma once
+
+#include <unordered_map>
+
+#include "import/aten/graph.h"
+#include "ops/builder.h"
+
+namespace gk::aten {
+
+class Scope {
+ public:
+  explicit Scope(const std::map<std::string, Symbol>& symbols) : symbols_(symbols) {}
+
+  void define(std::int64_t number, ir::Value tensor) { tensors_[number] = tensor; }
+  /// Each gives a meaning to a symbol whose value comes from data, unless it has one.
+  void define_size(const std::string& symbol, Expr size);
+  void define_scalar(const std::string& symbol, ir::Value scalar);
+
+  Expr size(ops::Builder& b, const Term& term);
+  Dims sizes(ops::Builder& b, const std::vector<Term>& terms);
+  /// A tensor; or a number, as a scalar of bool, int64 or fp64.
+  ir::Value value(ops::Builder& b, const Term& term);
+
+ private:
+  Expr symbol(ops::Builder& b, const std::string& name);
+  ir::Value apply(ops::Builder& b, const Term& term);
+
+  const std::map<std::string, Symbol>& symbols_;
+  std::unordered_map<std::int64_t, ir::Value> tensors_;
+  std::map<std::string, Expr> sizes_;
+  std::map<std::string, ir::Value> scalars_;
+  std::vector<std::pair<Term, Expr>> computed_;  ///< Sizes that come from reals.
+};
+
+}  // namespace gk::aten
