@@ -6,7 +6,7 @@ if(NOT TARGET graphkiln::graphkiln)
   find_package(graphkiln 0.1 REQUIRED)
 endif()
 
-foreach(example custom_operator dynamic_batch parse_save_load resnet50 trace_callback)
+foreach(example custom_operator dynamic_batch parse_save_load resnet50 stable_diffusion trace_callback)
   add_executable(${example} ${example}.cpp)
   target_compile_features(${example} PRIVATE cxx_std_17)
   target_link_libraries(${example} PRIVATE graphkiln::graphkiln)

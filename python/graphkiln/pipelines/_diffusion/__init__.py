@@ -1,0 +1,1 @@
+"""Pictures from Stable Diffusion models."""
