@@ -26,7 +26,7 @@ gk_layer(quantize FOLDERS quantize LINKS gk_runtime)
 
 # These have dependencies or generated files of their own.
 foreach(folder src/targets/cpu src/targets/gpu src/targets/cuda src/targets/hip src/targets/vendors
-               src/api tools/driver)
+               src/api src/ort tools/driver)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -6,6 +6,7 @@ install(TARGETS graphkiln COMPONENT runtime)
 install(TARGETS graphkiln_c EXPORT graphkiln
         LIBRARY COMPONENT runtime
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS graphkiln_ort LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
 install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
 install(EXPORT graphkiln FILE graphkilnConfig.cmake NAMESPACE graphkiln::
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/graphkiln COMPONENT development)

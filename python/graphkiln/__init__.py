@@ -8,7 +8,7 @@ The names follow MIGraphX's. Importing the package loads no library, not even Nu
 threads, so a process may fork after it.
 """
 
-from . import match
+from . import match, ort
 from ._argument import (
     Download,
     allocate_gpu,
@@ -91,6 +91,7 @@ __all__ = [
     "match",
     "module",
     "op",
+    "ort",
     "parse_onnx",
     "parse_onnx_buffer",
     "parse_tf",

@@ -22,6 +22,7 @@ LAYERS = [
     ["targets/hip"],
     ["targets/vendors"],
     ["api"],
+    ["ort"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 # Neither side of these knows the other.

@@ -23,6 +23,17 @@ print(program.run({"x": np.ones((1, 2), np.float32)})[0].tolist())
 print(*{line.split()[-1] for line in open("/proc/self/maps") if "libdnnl" in line})
 """
 
+PROVIDER_SCRIPT = """
+import numpy as np, onnxruntime
+import graphkiln.ort
+
+options = onnxruntime.SessionOptions()
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+graphkiln.ort.add_provider(options)
+session = onnxruntime.InferenceSession("case/model.onnx", options)
+print(session.run(None, {"x": np.ones((1, 2), np.float32)})[0].tolist())
+"""
+
 
 def shell(*line, cwd) -> str:
     hidden = ("PYTHONPATH", "VIRTUAL_ENV", "LD_LIBRARY_PATH")
@@ -69,4 +80,8 @@ def test_an_installed_package_runs_a_model(repository, source, tmp_path):
     assert result == "[4.0, 6.0]"
     assert onednn.startswith(str(venv.resolve()))
     shell(venv / "bin" / "graphkiln", "verify", "case", "--cpu", cwd=tmp_path)
+
+    if source == "wheel":
+        pip("--python", venv, "install", "--no-compile", "onnxruntime", cwd=tmp_path)
+        assert shell(venv / "bin" / "python", "-c", PROVIDER_SCRIPT, cwd=tmp_path) == "[[4.0, 6.0]]\n"
     shutil.rmtree(venv)

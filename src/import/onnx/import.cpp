@@ -1,6 +1,7 @@
 #include "import/onnx/import.h"
 
 #include "base/mapped_file.h"
+#include "import/onnx/embedding.h"
 #include "import/onnx/refine.h"
 #include "import/onnx/scope.h"
 #include "import/owned_bytes.h"
@@ -54,9 +55,10 @@ ir::Module first_build(Model& model, const ImportOptions& options) {
   }
 }
 
-ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors,
-                        const ImportOptions& options) {
-  Model model(parse_model(bytes), std::move(tensors), options.skip_unknown_operators);
+}  // namespace
+
+ir::Module import_proto(ModelProto proto, TensorLoader tensors, const ImportOptions& options) {
+  Model model(std::move(proto), std::move(tensors), options.skip_unknown_operators);
   if (model.graph().outputs.empty()) invalid("its graph has no outputs");
   ir::Module module = first_build(model, options);
   const Symbols refined = refine_symbols(module, options);
@@ -65,12 +67,10 @@ ir::Module import_model(std::span<const std::byte> bytes, TensorLoader tensors,
   return build(model, options, refined);
 }
 
-}  // namespace
-
 ir::Module import_file(const std::string& path, const ImportOptions& options) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
   try {
-    ir::Module module = import_model(file->bytes(), {file, SideFiles::beside(path)}, options);
+    ir::Module module = import_proto(parse_model(file->bytes()), {file, SideFiles::beside(path)}, options);
     // The kernel maps the pages around each header that was read, which are weights.
     file->release_pages(file->bytes());
     return module;
@@ -83,7 +83,7 @@ ir::Module import_bytes(std::span<const std::byte> bytes, const std::string& fol
                         const ImportOptions& options) {
   const auto copy = std::make_shared<const OwnedBytes>(bytes);
   try {
-    return import_model(copy->bytes(), {copy, SideFiles::in_folder(folder)}, options);
+    return import_proto(parse_model(copy->bytes()), {copy, SideFiles::in_folder(folder)}, options);
   } catch (const Error& error) {
     fail(error.kind(), "cannot import the model: {}", error.what());
   }

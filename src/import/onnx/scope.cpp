@@ -1,5 +1,7 @@
 #include "import/onnx/scope.h"
 
+#include "import/onnx/embedding.h"
+
 namespace gk::onnx {
 
 Scope::Scope(Scope& outer, ir::Module& module)
@@ -87,7 +89,8 @@ void Scope::import_node(const NodeProto& proto) {
     }
   } catch (const Error& error) {
     const std::string op = callee.op != nullptr ? std::string(proto.op_type) : quote(proto.op_type);
-    fail(error.kind(), "node {} ({}): {}", quote(display_name(proto)), op, error.what());
+    throw NodeError(error.kind(), format("node {} ({}): {}", quote(display_name(proto)), op, error.what()),
+                    proto);
   }
 }
 

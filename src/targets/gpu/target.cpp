@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/error.h"
 #include "targets/gpu/code.h"
 #include "targets/gpu/memory.h"
 #include "targets/gpu/sweep/step.h"
@@ -20,6 +21,11 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
  public:
   GpuTarget(std::shared_ptr<Platform> platform, std::string cache_folder)
       : platform_(std::move(platform)), cache_folder_(std::move(cache_folder)) {}
+
+  GpuTarget(std::shared_ptr<GpuTarget> original, std::string cache_folder)
+      : platform_(original->platform_),
+        cache_folder_(std::move(cache_folder)),
+        original_(std::move(original)) {}
 
   std::string name() const override { return "gpu"; }
 
@@ -59,6 +65,7 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
   }
 
   runtime::Device& device() override {
+    if (original_) return original_->device();
     const std::scoped_lock lock(mutex_);
     if (!device_) device_ = make_device({platform_, &platform_->driver()});
     return *device_;
@@ -67,6 +74,7 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
  private:
   std::shared_ptr<Platform> platform_;
   std::string cache_folder_;
+  std::shared_ptr<GpuTarget> original_;  ///< Of a twin: the owner of the device.
   std::mutex mutex_;
   std::unique_ptr<runtime::Device> device_;
 };
@@ -75,6 +83,13 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
 
 std::shared_ptr<runtime::Target> make_target(std::shared_ptr<Platform> platform, std::string cache_folder) {
   return std::make_shared<GpuTarget>(std::move(platform), std::move(cache_folder));
+}
+
+std::shared_ptr<runtime::Target> with_cache_folder(const std::shared_ptr<runtime::Target>& target,
+                                                   std::string cache_folder) {
+  auto original = std::dynamic_pointer_cast<GpuTarget>(target);
+  GK_ASSERT(original);
+  return std::make_shared<GpuTarget>(std::move(original), std::move(cache_folder));
 }
 
 }  // namespace gk::gpu

@@ -11,4 +11,8 @@ namespace gk::gpu {
 std::shared_ptr<runtime::Target> make_target(std::shared_ptr<Platform> platform,
                                              std::string cache_folder = {});
 
+/// A twin of a target that `make_target` gave, which shares its device but keeps kernels in another folder.
+std::shared_ptr<runtime::Target> with_cache_folder(const std::shared_ptr<runtime::Target>& target,
+                                                   std::string cache_folder);
+
 }  // namespace gk::gpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mutex>
+
+#include "api/program.h"
+#include "ort/graph.h"
+#include "ort/options.h"
+
+namespace gk::ort {
+
+/// The compiled form of one node that ONNX Runtime fused for the provider.
+///
+/// It is one program, for the shapes that the model declares. But ONNX Runtime may not know an input's rank,
+/// does not hold a model to its declarations, and lets ranks depend on sizes. So a run that no program
+/// accepts gets the most general one that does.
+class Subgraph {
+ public:
+  Subgraph(const Host& host, const Log& log, const Options& options, const OrtGraph* graph,
+           const OrtNode* fused);
+
+  /// It may be called from many threads at once.
+  void run(OrtKernelContext* context);
+
+ private:
+  using Program = std::shared_ptr<const api::Program>;
+
+  Program compile(ir::Module module) const;
+  Program program_for(const std::vector<Ints>& shapes);
+  ir::Module import_for(const std::vector<Ints>& shapes) const;
+  std::byte* make_output(OrtKernelContext* context, std::size_t index, DType type, const Ints& shape) const;
+
+  const Host& host_;
+  const Log& log_;
+  const Options& options_;
+  Graph graph_;
+  Part part_;
+  std::vector<std::size_t> input_positions_;  ///< Of part_.inputs, among those of the fused node.
+  std::vector<DType> output_types_;
+
+  std::mutex mutex_;
+  std::vector<Program> programs_;
+  std::vector<Ints> last_shapes_;
+  Program last_program_;
+};
+
+}  // namespace gk::ort
