@@ -1,9 +1,10 @@
-"""Times pretrained ResNet-50 in int8 on the CPU: graphkiln against ONNX Runtime, taking turns in one process.
+"""Times ResNet-50 in int8 on the CPU: graphkiln against ONNX Runtime, taking turns in one process.
 
 ONNX Runtime quantizes the model with its own tools, in both of its formats.
 """
 
 import argparse
+import logging
 import os
 import statistics
 import tempfile
@@ -53,12 +54,20 @@ def ours(path: Path, calibration: list[Inputs] | None = None) -> Run:
     return program.run
 
 
-def contestants(folder: Path, calibration: list[Inputs]) -> dict[str, Run]:
+def without_biases(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The exporter gave each convolution a computed bias of 0, which keeps the peer from folding batch norms."""
+    for node in model.graph.node:
+        if node.op_type == "Conv":
+            del node.input[2:]
+    return model
+
+
+def contestants(source: Path | None, folder: Path, calibration: list[Inputs]) -> dict[str, Run]:
     model, folded = folder / "model.onnx", folder / "folded.onnx"
     formats = {"QDQ": quantization.QuantFormat.QDQ, "QLinear": quantization.QuantFormat.QOperator}
     if not model.exists():
-        onnx.save(classify.pretrained_resnet50(), model)
-        session(model, folded)  # Its quantizer needs the batch norms folded.
+        onnx.save(without_biases(onnx.load(source) if source else classify.pretrained_resnet50()), model)
+        session(model, folded)
     runs = {"graphkiln fp32": ours(model), "graphkiln int8": ours(model, calibration)}
     for name, form in formats.items():
         if not (path := folder / f"{name}.onnx").exists():
@@ -73,14 +82,18 @@ def contestants(folder: Path, calibration: list[Inputs]) -> dict[str, Run]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--model", type=Path, help="as prepare.py writes it; default: with pretrained weights"
+    )
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=10, help="of 10 runs each")
     parser.add_argument("--folder", type=Path, help="keeps the model files")
     given = parser.parse_args()
+    logging.disable(logging.WARNING)  # The peer's quantizer is talkative.
     images = photographs()
     inputs = {"image": np.concatenate([one["image"] for one in crops(images, given.batch, seed=1)])}
     with tempfile.TemporaryDirectory() as scratch:
-        runs = contestants(given.folder or Path(scratch), crops(images, len(images), seed=0))
+        runs = contestants(given.model, given.folder or Path(scratch), crops(images, len(images), seed=0))
 
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(given.rounds):

@@ -4,6 +4,7 @@
 #include "api/stopwatch.h"
 #include "base/error.h"
 #include "quantize/quantize.h"
+#include "targets/cpu/simd/simd.h"
 
 namespace gk::api {
 
@@ -16,7 +17,7 @@ void Program::narrow(const Target& target, quantize::Options options) {
       fail(error.kind(), "calibration set {}: {}", set, error.what());
     }
   }
-  options.for_gpu = target.name == "gpu";
+  options.bounds_pairs = target.name == "cpu" && !cpu::multiplies_bytes();
   options.target = target.architecture.empty() ? target.backend : get_target("cpu").backend;
 
   Stopwatch watch;

@@ -19,8 +19,8 @@ struct Choice {
 
 /// `expected` holds the wide model's outputs for each set of calibration inputs.
 ///
-/// A budget that was given holds for every set. The default one is for the median set, and is given up
-/// rather than leave most layers wide.
+/// A budget that was given holds for every set. The default one is a share of the median set's spread, and
+/// is given up rather than leave most layers wide.
 Choice meet_budget(const Rewriter& rewriter, const Options& options,
                    const std::vector<std::vector<Tensor>>& expected);
 

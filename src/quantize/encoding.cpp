@@ -51,17 +51,19 @@ struct Channels {
   double rows = 0;
 };
 
-/// How far from its centre each channel is given room, before clipping. A channel that reaches far gives
-/// half of that (as a power) to its weights, so that neither its neighbours nor theirs lose many bits.
+/// How far from its centre each channel is given room, before clipping. A channel that reaches far gives most
+/// of that (as a power) to its weights, so that neither its neighbours nor theirs lose many bits.
 Vector smoothed(Vector reach, const Vector& weight, double rows) {
-  // Few rows say little about a single channel, so the others vouch for it.
-  const double doubt = std::clamp(4 / std::sqrt(rows), 1e-3, 1.0);
+  constexpr double kPower = 0.8;
+  // A channel that was quiet may wake on other data, so the others vouch for it: the more, the fewer rows.
+  const double doubt = std::clamp(60 / std::sqrt(rows), 0.1, 1.0);
   const double least = std::max(doubt * quantile(reach, 0.9), 1e-5 * std::ranges::max(reach));
   Vector room(reach.size());
   double excess = 0;
   for (std::size_t c = 0; c < reach.size(); ++c) {
     reach[c] = std::max(reach[c], least);
-    room[c] = std::sqrt(reach[c] / (weight.empty() ? 1 : std::max(weight[c], 1e-3)));
+    room[c] =
+        std::pow(reach[c], kPower) / (weight.empty() ? 1 : std::pow(std::max(weight[c], 1e-3), 1 - kPower));
     excess = std::max(excess, reach[c] / room[c]);
   }
   for (double& value : room) value *= excess;
@@ -119,7 +121,7 @@ std::optional<Encoding> choose_encoding(const Statistics& statistics, Precision 
   if (precision == Precision::fp8) {
     encoding.type = DType::f8e4m3fn;
   } else {
-    const double spare = 1 + 2 / std::sqrt(channels.rows);
+    const double spare = 1.1 + 2 / std::sqrt(channels.rows);
     unit = spare * best_share(items, center, room, levels, channels.rows) / levels;
   }
   for (std::size_t c = 0; c < count; ++c) {

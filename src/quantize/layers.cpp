@@ -62,7 +62,7 @@ std::string find_drawback(const Layer& layer, const Options& options) {
   if (product->is(Op::matmul)) return passes::is_geometric(product) ? "it transforms coordinates" : "";
   if (product->attributes.integer("groups") > 1 && product->inputs[1]->dim(1).value() < kLeastGroupChannels)
     return "its groups have too few channels to gain";
-  return options.for_gpu && layer.channels() <= kMostPlainChannels ? "it has too few channels to gain" : "";
+  return layer.channels() <= kMostPlainChannels ? "it has too few channels to gain" : "";
 }
 
 }  // namespace

@@ -69,10 +69,10 @@ Report describe(const Rewriter& rewriter, const Choice& choice, const Options& o
   }
   if (options.error_budget) return report;
   if (widened > 0) {
-    report.notes.push_back(
-        format("{} of {} layers stay wide, as int8 in all would put the error above {}; give "
-               "an error budget to change that",
-               widened, report.layers.size(), percent(kDefaultBudget)));
+    report.notes.push_back(format(
+        "{} of {} layers stay wide, as int8 in all would put the error above {} of the outputs' spread; give "
+        "an error budget to change that",
+        widened, report.layers.size(), percent(kDefaultBudget)));
   }
   if (choice.error > kDefaultBudget) {
     report.notes.push_back(

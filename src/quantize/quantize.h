@@ -24,8 +24,8 @@ struct Options {
   Precision precision = Precision::int8;
   /// Where calibration runs; null for `ref`.
   std::shared_ptr<runtime::Target> target;
-  /// Whether the model is meant for a GPU, where other layers gain than on the CPU.
-  bool for_gpu = false;
+  /// Whether the target is faster if no two neighbouring int8 weights add up to more than one can be.
+  bool bounds_pairs = false;
   std::vector<Inputs> calibration;
   bool is_generated = false;  ///< The calibration data, or some of it.
   /// The operators to quantize, as "dot" and "convolution". Empty for all.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 
 #include "ops/builders/elementwise.h"
 #include "ops/builders/quantization.h"
@@ -42,17 +43,29 @@ Value typed_map(Builder& b, Fn fn, Value first, Value second, DType type) {
   return b.make(Op::map, {first, b.broadcast(second, first->dims())}, attributes);
 }
 
+/// For each output, the largest size of a weight, or if `pairs` of the sum of two neighbouring inputs' too.
+Value weight_peaks(Builder& b, Value grouped, bool pairs) {
+  const auto peak = [&](Value x) { return b.reduce(Fn::max, b.map(Fn::abs, {x}), {2, 3}); };
+  if (!pairs || grouped->dim(2).value() % 4 != 0) return peak(grouped);
+  const auto half = [&](std::int64_t first) {
+    return b.slice(grouped, 2, first, grouped->dim(2).value() / 2, 2);
+  };
+  // |a| + |b| if their signs agree, and else the larger.
+  const Value larger = b.map(Fn::max, {b.map(Fn::abs, {half(0)}), b.map(Fn::abs, {half(1)})});
+  return peak(b.map(Fn::max, {larger, b.map(Fn::abs, {b.add(half(0), half(1))})}));
+}
+
 /// The layer's result, plus an optional bias, from its encoded input. The target quantizes the weights, with
 /// a scale for each output channel, when it loads them.
 Value narrow_product(Builder& b, const Layer& layer, Value stored, const Encoding& encoding, Value bias,
-                     DType type) {
+                     DType type, const Options& options) {
   const Value weights = grouped_weights(b, layer.product);
   const auto by_input = [&](const std::vector<double>& values) {
     return b.reshape(vector_constant(b, values), {weights->dim(0), 1, weights->dim(2), 1});
   };
   const DType narrow = is_float(encoding.type) ? encoding.type : DType::i8;
   const Value stepped = b.mul(weights, by_input(encoding.step));
-  const Value peak = b.reduce(Fn::max, b.map(Fn::abs, {stepped}), {2, 3});
+  const Value peak = weight_peaks(b, stepped, options.bounds_pairs && encoding.type == DType::u8);
   const Value scale = ops::map_scalar(b, Fn::max, ops::map_scalar(b, Fn::div, peak, max_value(narrow)),
                                       std::numeric_limits<float>::min());
   const Value codes = ops::quantize(b, stepped, {scale}, narrow);
@@ -80,7 +93,8 @@ Value narrow_product(Builder& b, const Layer& layer, Value stored, const Encodin
 }
 
 /// Replaces the layer and its bias, and returns the new result.
-Value replace_layer(Builder& b, const Layer& layer, Value stored, const Encoding& encoding) {
+Value replace_layer(Builder& b, const Layer& layer, Value stored, const Encoding& encoding,
+                    const Options& options) {
   Value result = layer.product;
   Value bias = nullptr;
   if (result->used_once() && result->users[0]->is(Fn::add)) {
@@ -92,7 +106,7 @@ Value replace_layer(Builder& b, const Layer& layer, Value stored, const Encoding
   }
   b.set_origin(layer.product->origin);
   const Value narrow =
-      b.reshape(narrow_product(b, layer, stored, encoding, bias, result->dtype()), result->dims());
+      b.reshape(narrow_product(b, layer, stored, encoding, bias, result->dtype(), options), result->dims());
   b.module().replace(result, narrow);
   return narrow;
 }
@@ -155,7 +169,7 @@ void Rewriter::narrow_source(ir::Module& module, const std::vector<Layer>& layer
     user->attributes.set({"type", user->dtype()});
   }
   for (const std::size_t i : readers) {
-    const Value result = replace_layer(builder, layers[i], stored, encoding);
+    const Value result = replace_layer(builder, layers[i], stored, encoding, options_);
     if (!shortcuts[i] || !result->used_once()) continue;
     const Value sum = result->users[0];
     const Value waiting = encode(builder, result, 1, shortcuts_[i].value(), true);
@@ -189,6 +203,29 @@ ir::Module Rewriter::switchable() const {
   const std::vector<Layer> layers = find_layers(module, options_);
   Builder builder(module);
   const Value switches = builder.param("narrow layers", {DType::boolean, {std::ssize(layers)}});
+  const auto is_narrow = [&](std::size_t i) {
+    return builder.slice(switches, 0, static_cast<std::int64_t>(i), 1);
+  };
+  // A layer also answers for the stream or shortcut that is narrow because it is.
+  const auto round_term = [&](Value term, const Encoding& encoding, std::size_t i) {
+    const Values users = term->users;
+    const Value rounded = decode(builder, encode(builder, term, 1, encoding, false), 1, encoding);
+    const Value chosen = builder.select(is_narrow(i), builder.convert(rounded, term->dtype()), term);
+    for (const Value sum : users) {
+      if (is_residual_sum(sum, term)) module.set_input(sum, sum->inputs[0] == term ? 0 : 1, chosen);
+    }
+  };
+  std::vector<std::tuple<Value, const Encoding*, std::size_t>> terms;
+  for (std::size_t i = 0; options_.precision == Precision::int8 && i < layers.size(); ++i) {
+    if (!layers_[i].obstacle.empty()) continue;
+    const Encoding& encoding = sources_[layers[i].source].value();
+    if (encoding.zero.empty() && is_stream(layers[i].input(), {layers[i].product}))
+      terms.emplace_back(layers[i].input(), &encoding, i);
+    if (const auto& shortcut = shortcuts_[i])
+      terms.emplace_back(find_shortcut(layers[i].product), &*shortcut, i);
+  }
+  for (const auto& [term, encoding, i] : terms) round_term(term, *encoding, i);
+
   for (std::size_t i = 0; i < layers.size(); ++i) {
     if (!layers_[i].obstacle.empty()) continue;
     const Layer& layer = layers[i];
@@ -200,11 +237,10 @@ ir::Module Rewriter::switchable() const {
     } else {
       const Encoding& encoding = sources_[layer.source].value();
       const Value stored = encode(builder, layer.input(), layer.channel_axis(), encoding, false);
-      narrow = narrow_product(builder, layer, stored, encoding, nullptr, product->dtype());
+      narrow = narrow_product(builder, layer, stored, encoding, nullptr, product->dtype(), options_);
     }
     const Value wide = builder.remake(*product, product->inputs);
-    const Value is_narrow = builder.slice(switches, 0, static_cast<std::int64_t>(i), 1);
-    module.replace(product, builder.select(is_narrow, builder.reshape(narrow, wide->dims()), wide));
+    module.replace(product, builder.select(is_narrow(i), builder.reshape(narrow, wide->dims()), wide));
   }
   return module;
 }

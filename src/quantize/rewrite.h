@@ -17,6 +17,7 @@ class Rewriter {
   /// It keeps references to the optimized module and the options.
   Rewriter(const ir::Module& module, const Options& options, const Calibration& calibration);
 
+  const ir::Module& module() const { return module_; }
   /// Of the module, with obstacles for those that calibration told nothing about.
   const std::vector<Layer>& layers() const { return layers_; }
   /// Those without an obstacle.

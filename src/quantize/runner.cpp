@@ -9,10 +9,13 @@
 namespace gk::quantize {
 namespace {
 
-double relative_error(const Tensor& got, const Tensor& want) {
+double relative_error(const Tensor& got, const Tensor& want, Scale scale) {
+  // An output of nearly one value has no spread to speak of.
+  constexpr double kLeastSpread = 0.1;
   constexpr std::int64_t kChunk = 4096;
   double error_squares = 0;
   double want_squares = 0;
+  double want_sum = 0;
   for (std::int64_t first = 0; first < want.size(); first += kChunk) {
     const std::int64_t count = std::min(kChunk, want.size() - first);
     const std::vector<double> a = ref::load<double>(got, first, count);
@@ -22,9 +25,15 @@ double relative_error(const Tensor& got, const Tensor& want) {
       if (!std::isfinite(a[i])) return HUGE_VAL;
       error_squares += (a[i] - b[i]) * (a[i] - b[i]);
       want_squares += b[i] * b[i];
+      want_sum += b[i];
     }
   }
-  return error_squares == 0 ? 0 : std::sqrt(error_squares / want_squares);
+  if (error_squares == 0) return 0;
+  if (scale == Scale::spread) {
+    want_squares = std::max(want_squares - want_sum * want_sum / static_cast<double>(want.size()),
+                            kLeastSpread * kLeastSpread * want_squares);
+  }
+  return std::sqrt(error_squares / want_squares);
 }
 
 }  // namespace
@@ -45,11 +54,12 @@ std::vector<Tensor> Runner::run(const Inputs& inputs) {
   return outputs;
 }
 
-std::optional<double> output_error(const std::vector<Tensor>& got, const std::vector<Tensor>& want) {
+std::optional<double> output_error(const std::vector<Tensor>& got, const std::vector<Tensor>& want,
+                                   Scale scale) {
   std::optional<double> worst;
   for (std::size_t i = 0; i < want.size(); ++i) {
     if (is_float(want[i].type()) && got[i].shape() == want[i].shape())
-      worst = std::max(worst.value_or(0), relative_error(got[i], want[i]));
+      worst = std::max(worst.value_or(0), relative_error(got[i], want[i], scale));
   }
   return worst;
 }

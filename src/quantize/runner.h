@@ -22,8 +22,13 @@ class Runner {
   std::unique_ptr<runtime::Executable> executable_;
 };
 
+/// What an error is a share of: the RMS of an output, or its spread. A classifier's logits may have a large
+/// mean, which decides nothing.
+enum class Scale : std::uint8_t { rms, spread };
+
 /// The largest relative RMS error of any float output. Nothing if there is none that can be compared, as when
 /// data decides their sizes.
-std::optional<double> output_error(const std::vector<Tensor>& got, const std::vector<Tensor>& want);
+std::optional<double> output_error(const std::vector<Tensor>& got, const std::vector<Tensor>& want,
+                                   Scale scale = Scale::rms);
 
 }  // namespace gk::quantize

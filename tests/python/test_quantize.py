@@ -50,7 +50,7 @@ def test_8_bits_stay_close_at_an_unseen_shape(name, precision, limit, half, targ
     if half:
         graphkiln.quantize_fp16(program)
     report = QUANTIZE[precision](program, graphkiln.get_target(target), calibration)
-    # A GPU gains nothing on the three colours of an image.
+    # Nothing is gained on the three colours of an image.
     assert [layer.name for layer in report.layers if layer.precision != precision] in ([], ["stem"])
     assert {"int8": "int8_type", "fp8": "fp8e4m3fn_type"}[precision] in str(program)
     assert 1e-3 < errors(program, model, [unseen], target)[0] < limit
@@ -88,8 +88,8 @@ def test_half_precision_takes_operator_names():
     program = parse(convnet())
     graphkiln.quantize_fp16(program, ["dot"])
     halves = [line for line in str(program).splitlines() if "half_type" in line]
-    assert any("matmul" in line for line in halves)
-    assert not any("conv[" in line for line in halves)
+    assert any("= dot" in line for line in halves)
+    assert not any("= convolution" in line for line in halves)
 
 
 def cancelling_layer():

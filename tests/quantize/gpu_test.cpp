@@ -1,4 +1,7 @@
 // What quantized models become on a GPU: how many kernels, what they store, and their results.
+#include <algorithm>
+#include <cmath>
+
 #include "gpu_suite/graph.h"
 #include "ops/builders/quantization.h"
 #include "passes/pipeline.h"
@@ -70,8 +73,7 @@ class Quantized : public GpuTest {
                                                              Precision precision, bool half_first) {
     ir::Module module = g.clone();
     if (half_first) passes::quantize_half(module, f16);
-    quantize::quantize(
-        module, {.precision = precision, .for_gpu = true, .calibration = {{random_tensor(f32, shape, 1)}}});
+    quantize::quantize(module, {.precision = precision, .calibration = {{random_tensor(f32, shape, 1)}}});
     if (!half_first) passes::quantize_half(module, f16);
 
     runtime::Executable executable(std::move(module), target());

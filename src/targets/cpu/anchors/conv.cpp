@@ -23,7 +23,8 @@ Operand padded_image(const Site& site, const kir::Conv& conv, const Array& w, DT
       layout.guards.push_back({.minor = static_cast<Index>(axis), .offset = -before, .limit = x.dims[axis]});
     }
   }
-  if (layout.guards.empty() && x.type == DType::f32 && !reads_past_end) return Operand(layout.source);
+  if (layout.guards.empty() && is_readable_as(layout.source, type) && !reads_past_end)
+    return Operand(layout.source);
   return {site.instructions, std::move(layout)};
 }
 
@@ -55,12 +56,11 @@ std::unique_ptr<Step> plan_conv(const Site& site, const kir::Conv& conv) {
   const bool depthwise = conv.groups > 1 && channels == 1 && w.dims[0] == conv.groups;
   const Index groups = depthwise ? 1 : conv.groups;
   const Index columns = w.dims[0] / groups;
-  const DType type = depthwise ? DType::f32 : packed_type(w.type, channels % 2 == 0);
+  const Packing packing = depthwise ? Packing{} : choose_packing(site, conv.x.type, conv.w, channels);
   const Relayout panels =
-      paired(as_panels(grouped_weights(w, groups), w.dims.size() - 1, matrices.panel_width, type));
+      interleaved(as_panels(grouped_weights(w, groups), w.dims.size() - 1, matrices.panel_width, packing.b));
 
-  Gemm gemm{.a = padded_image(site, conv, w, type == DType::i16 ? type : DType::f32,
-                              depthwise && columns % matrices.lanes != 0),
+  Gemm gemm{.a = padded_image(site, conv, w, packing.a, depthwise && columns % matrices.lanes != 0),
             .b = Operand::weights(site, conv.w, panels),
             .method = depthwise ? Gemm::Method::depthwise : Gemm::Method::panels,
             .is_conv = true,

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "targets/cpu/anchors/epilogue.h"
 #include "targets/cpu/anchors/partition.h"
+#include "targets/cpu/anchors/quads.h"
 #include "targets/cpu/loops/tile.h"
 #include "targets/cpu/simd/int4_ops.h"
 #include "targets/cpu/threads.h"
@@ -54,44 +55,47 @@ std::vector<DepthBlock> split_depth(const std::vector<Segment>& segments, Index 
   return blocks;
 }
 
-/// Counts in pairs of int16, which then take the place of floats.
-Gemm in_pairs(Gemm gemm) {
+/// Counts in the pairs or fours of integers that take the place of floats.
+Gemm in_words(Gemm gemm) {
+  const Index together = packed_together(gemm.b.type());
   for (Gemm::Batch* strides : {&gemm.a_batch_strides, &gemm.b_batch_strides}) {
-    for (Index& stride : *strides) stride /= 2;
+    for (Index& stride : *strides) stride /= together;
   }
-  for (Index& stride : gemm.row_strides) stride /= 2;
-  for (Segment& segment : gemm.segments) segment = {segment.offset / 2, segment.length / 2};
-  gemm.panel_stride /= 2;
+  for (Index& stride : gemm.row_strides) stride /= together;
+  for (Segment& segment : gemm.segments) segment = {segment.offset / together, segment.length / together};
+  gemm.panel_stride /= together;
   return gemm;
 }
 
 class GemmStep final : public Step {
  public:
   GemmStep(const Site& site, Gemm gemm)
-      : gemm_(gemm.b.type() == DType::i16 ? in_pairs(std::move(gemm)) : std::move(gemm)),
+      : gemm_(in_words(std::move(gemm))),
         matrices_(matrix_ops(site.instructions)),
         int4_ops_(int4_ops(site.instructions)),
         rows_{element_count(gemm_.row_dims), matrices_.tile_rows},
         columns_{gemm_.columns, matrices_.panel_width},
-        b_size_(static_cast<Index>(size_of(gemm_.b.type() == DType::i16 ? DType::f32 : gemm_.b.type()))) {
+        b_size_(static_cast<Index>(size_of(gemm_.b.type())) * packed_together(gemm_.b.type())) {
+    if (gemm_.b.type() == DType::i8) quads_.emplace(site, gemm_);
     const bool streams =
         gemm_.method != Method::panels || rows_.extent <= (gemm_.int4 ? kFewInt4Rows : kFewRows);
     if (!streams && is_half(gemm_.b.type())) {
       widen_ = find_convert(vector_ops(site.instructions), gemm_.b.type(), DType::f32);
     }
-    depth_blocks_ = split_depth(gemm_.segments, streams ? Index{1} << 40 : kBlockDepth);
+    depth_blocks_ = split_depth(gemm_.segments, streams || quads_ ? Index{1} << 40 : kBlockDepth);
     if (gemm_.int4) operands_.push_back(&gemm_.int4->scales);
     if (gemm_.int4 && gemm_.int4->zeros) operands_.push_back(&*gemm_.int4->zeros);
     partition();
-    if (gemm_.method != Method::dot && !(gemm_.int4 && streams) && gemm_.columns % matrices_.lanes == 0) {
+    if (gemm_.method != Method::dot && !quads_ && !(gemm_.int4 && streams) &&
+        gemm_.columns % matrices_.lanes == 0) {
       fused_ = FusedEpilogue::match(site, matrices_.lanes);
     }
-    if (!fused_) epilogue_.emplace(site, columns_.largest());
+    if (!fused_ && !(quads_ && quads_->is_fused())) epilogue_.emplace(site, columns_.largest());
   }
 
   std::string describe() const override {
     static constexpr const char* kNames[] = {"gemm", "depthwise", "dot"};
-    const char* const bits = gemm_.int4 ? "int4 " : gemm_.b.type() == DType::i16 ? "int8 " : "";
+    const char* const bits = gemm_.int4 ? "int4 " : packed_together(gemm_.b.type()) > 1 ? "int8 " : "";
     return format("{}{} {}x{}x{}", bits, kNames[static_cast<int>(gemm_.method)], rows_.largest(),
                   columns_.largest(), depth_blocks_.front().depth);
   }
@@ -104,6 +108,7 @@ class GemmStep final : public Step {
 
   void prepare(Buffers buffers, WeightCache& weights) override {
     for (Operand* operand : operands_) operand->prepare(buffers, weights);
+    if (quads_) quads_->prepare(gemm_.b, buffers, weights);
   }
 
   void run(Buffers buffers, std::byte* scratch) const override {
@@ -227,6 +232,8 @@ class GemmStep final : public Step {
       whole.c_stride = round_up(block.columns, gemm_.int4 ? columns_.unit : matrices_.lanes);
       whole.c = results.get<float>(rows_.largest() * columns_.largest());
     }
+    const Quads quads = quads_ ? quads_->attach(buffers, block.position, block.b_offset, whole) : Quads();
+    whole.quads = &quads;
     for (const DepthBlock& stretch : depth_blocks_) {
       Product part = whole;
       part.segments = stretch.segments;
@@ -311,6 +318,7 @@ class GemmStep final : public Step {
   Index tasks_ = 1;
   bool rows_outermost_ = false;
   TileFn widen_ = nullptr;
+  std::optional<QuadPlan> quads_;
   std::optional<FusedEpilogue> fused_;
   std::optional<Epilogue> epilogue_;
 };

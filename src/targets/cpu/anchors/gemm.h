@@ -19,7 +19,7 @@ struct Gemm {
     std::optional<Operand> zeros;
   };
 
-  Operand a;  ///< In fp32, or in int16 if b is. All offsets, strides and lengths count single elements.
+  Operand a;  ///< As choose_packing says. All offsets, strides and lengths count single elements.
   Operand b;
   Method method = Method::panels;
   /// For a convolution, the inner batch axis counts groups, whose columns lie side by side in the result.

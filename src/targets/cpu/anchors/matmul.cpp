@@ -44,14 +44,15 @@ std::unique_ptr<Step> plan_matmul(const Site& site, const kir::Matmul& matmul) {
   const bool by_dots = (thin || (varies && columns <= 2)) && b.is_dense(kRowAxis) && depth >= matrices.lanes;
   const bool in_place = by_dots || (thin && b.is_dense(kColumnAxis) && columns % matrices.lanes == 0);
 
-  const DType b_type = matmul.int4 ? b.type : packed_type(b.type, depth % 2 == 0);
-  const DType a_type = b_type == DType::i16 ? b_type : DType::f32;
-  Gemm gemm{
-      .a = a.type == DType::f32 && a.is_dense(kColumnAxis) ? Operand(a)
-                                                           : Operand(site.instructions, {a, a_type}),
-      .b = in_place ? Operand(b)
-                    : Operand::weights(site, matmul.b, paired(as_panels(b, 1, matrices.panel_width, b_type))),
-      .method = by_dots ? Gemm::Method::dot : Gemm::Method::panels};
+  const Packing packing =
+      matmul.int4 ? Packing{DType::f32, b.type} : choose_packing(site, a.type, matmul.b, depth);
+  Gemm gemm{.a = is_readable_as(a, packing.a) && a.is_dense(kColumnAxis)
+                     ? Operand(a)
+                     : Operand(site.instructions, {a, packing.a}),
+            .b = in_place ? Operand(b)
+                          : Operand::weights(site, matmul.b,
+                                             interleaved(as_panels(b, 1, matrices.panel_width, packing.b))),
+            .method = by_dots ? Gemm::Method::dot : Gemm::Method::panels};
   gemm.batch = {site.sizes(site.kernel.axes[0].extent), site.sizes(site.kernel.axes[1].extent)};
   gemm.a_batch_strides = batch_strides(gemm.a, a);
   gemm.b_batch_strides = batch_strides(gemm.b, b);

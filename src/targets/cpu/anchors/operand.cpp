@@ -125,20 +125,32 @@ Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type) {
       std::move(matrix), type, {{.minor = lane_axis, .limit = columns, .major = panel_axis, .scale = width}}};
 }
 
-DType packed_type(DType type, bool pairs) {
-  if (is_float(type)) return type;
-  return pairs ? DType::i16 : DType::f32;
+Packing choose_packing(const Site& site, DType a, const kir::View& b, Index run) {
+  if (is_float(b.type)) return {DType::f32, b.type};
+  if (a == DType::u8 && run > 0 && run % 4 == 0 && site.instructions != InstructionSet::baseline &&
+      is_fixed(site.plan, b)) {
+    return {DType::u8, DType::i8};
+  }
+  return run % 2 == 0 ? Packing{DType::i16, DType::i16} : Packing{};
 }
 
-Relayout paired(Relayout panels) {
-  if (panels.type != DType::i16) return panels;
+Relayout interleaved(Relayout panels) {
+  const Index together = packed_together(panels.type);
+  if (together == 1) return panels;
   Array& source = panels.source;
   const std::size_t summed = source.dims.size() - 2;
-  source.dims.push_back(2);
+  source.dims.push_back(together);
   source.strides.push_back(source.strides[summed]);
-  source.dims[summed] /= 2;
-  source.strides[summed] *= 2;
+  source.dims[summed] /= together;
+  source.strides[summed] *= together;
   return panels;
+}
+
+bool is_readable_as(const Array& array, DType type) {
+  for (std::size_t axis = 0; type == DType::u8 && axis + 1 < array.dims.size(); ++axis) {
+    if (array.strides[axis] % 4 != 0) return false;
+  }
+  return array.type == type && (type != DType::u8 || array.offset % 4 == 0);
 }
 
 bool is_fixed(const kir::Plan& plan, const kir::View& view) {
@@ -182,6 +194,15 @@ void Operand::prepare(Buffers buffers, WeightCache& weights) {
     run_copy(*CopyPlanner().plan(layout_, instructions_), buffers[source.buffer], memory);
     literal_.release_pages();
   });
+}
+
+const std::int32_t* Operand::companion(WeightCache& weights, Index number, Index count,
+                                       const std::function<void(std::byte*, std::int32_t*)>& fill) const {
+  Ints key = layout_.key();
+  key.insert(key.begin(), -2 - number);  // No other key starts like this.
+  return reinterpret_cast<std::int32_t*>(
+      weights.get(layout_.source.buffer, key, count * sizeof(std::int32_t),
+                  [&](std::byte* memory) { fill(packed_, reinterpret_cast<std::int32_t*>(memory)); }));
 }
 
 const std::byte* Operand::fetch(Buffers buffers, std::byte* scratch) const {

@@ -49,12 +49,22 @@ Array grouped_weights(Array w, Index groups);
 /// [lead..., columns] as [lead..., panel, rest..., width], where `rest` are the last `summed` leading axes.
 Relayout as_panels(Array matrix, std::size_t summed, Index width, DType type);
 
-/// What an operand of this type is packed as: 8-bit integers go in pairs of int16 if `pairs`, and else in
-/// fp32.
-DType packed_type(DType type, bool pairs);
+/// What the operands of a product are packed as.
+struct Packing {
+  DType a = DType::f32;
+  DType b = DType::f32;
+};
+/// 8-bit integers go in fours if they can, or in pairs of int16, or else in fp32. The summed axis is made of
+/// dense runs of `run` elements.
+Packing choose_packing(const Site& site, DType a, const kir::View& b, Index run);
 
-/// For panels of int16, makes neighbours along the last summed axis neighbours in memory.
-Relayout paired(Relayout panels);
+/// How many neighbours along the summed axis share the place of one float.
+inline Index packed_together(DType b) { return b == DType::i8 ? 4 : b == DType::i16 ? 2 : 1; }
+/// Makes those neighbours in memory.
+Relayout interleaved(Relayout panels);
+
+/// Whether a left operand with a dense last axis needs no copy to be of this packed type.
+bool is_readable_as(const Array& array, DType type);
 
 /// Whether the view shows the same constant elements at all sizes.
 bool is_fixed(const kir::Plan& plan, const kir::View& view);
@@ -74,9 +84,14 @@ class Operand {
   /// Of what `fetch` gives.
   Ints strides() const;
 
+  Index elements() const { return element_count(layout_.source.dims); }
+
   std::size_t scratch_bytes() const { return copy_ ? bytes() : 0; }
   void prepare(Buffers buffers, WeightCache& weights);
   const std::byte* fetch(Buffers buffers, std::byte* scratch) const;
+  /// Numbers that are kept beside prepared constants. `fill` makes them once, and may change the constants.
+  const std::int32_t* companion(WeightCache& weights, Index number, Index count,
+                                const std::function<void(std::byte*, std::int32_t*)>& fill) const;
 
  private:
   std::size_t bytes() const;
@@ -86,7 +101,7 @@ class Operand {
   InstructionSet instructions_{};
   std::unique_ptr<Step> copy_;
   Tensor literal_;
-  const std::byte* packed_ = nullptr;
+  std::byte* packed_ = nullptr;
 };
 
 }  // namespace gk::cpu

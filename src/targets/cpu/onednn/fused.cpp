@@ -4,7 +4,7 @@
 
 namespace gk::cpu::onednn {
 
-using Kind = PostOp::Kind;
+using Kind = PostOpKind;
 
 Fused::Fused(const Library& library, Requantization requantization, const Ints& dims, const Ints& strides)
     : library_(library),

@@ -1,8 +1,8 @@
 // Hands a Requantization to a oneDNN primitive.
 #pragma once
 
+#include "targets/cpu/anchors/requantization.h"
 #include "targets/cpu/onednn/layout.h"
-#include "targets/cpu/onednn/post_ops.h"
 
 namespace gk::cpu::onednn {
 
@@ -13,6 +13,7 @@ class Fused {
 
   /// Sets the scales and the steps. This and `find_roles` return false if oneDNN will not take them.
   bool attach(Handle attributes, int column_mask) const;
+  bool adds_tensor() const { return !tensor_layouts_.empty(); }
   Handle bias_layout() const { return rank_ == 2 ? columns_layout_.get() : vector_layout_.get(); }
   bool find_roles(Handle plan);
 

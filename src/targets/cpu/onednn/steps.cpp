@@ -110,6 +110,8 @@ class PrimitiveStep final : public Step {
     library.primitive_attr_set_scratchpad_mode(attributes.get(), kUserScratchpad);
     if (requantization) {
       fused_.emplace(library, *requantization, problem.out_dims, problem.out_strides);
+      // Release 3.2 adds a tensor wrongly to a depthwise convolution's last, partial vector of channels.
+      if (fused_->adds_tensor() && w_.dims.size() > x_.dims.size()) return;
       if (!fused_->attach(attributes.get(), problem.column_mask)) return;
     } else {
       epilogue_.emplace(site, columns_);

@@ -7,7 +7,7 @@
 #include <array>
 #include <utility>
 
-#include "targets/cpu/simd/vector-inl.h"
+#include "targets/cpu/simd/integers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gk::cpu::HWY_NAMESPACE {
@@ -16,6 +16,7 @@ namespace {
 // The sums of a register tile fill three quarters of the vector registers.
 constexpr int kTileRows = 6;
 constexpr int kHalfTileRows = 3;
+constexpr int kQuadTileRows = 5;
 constexpr Index kCacheLine = 64;
 /// Steps along the summed axis between prefetches.
 constexpr int kPrefetchInterval = kLanes > 8 ? 1 : 2;
@@ -26,27 +27,6 @@ HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
-#endif
-}
-
-/// Two int16 that are neighbours along the summed axis. They and their int32 sums travel in fp32 vectors.
-struct Pair {
-  float bits;
-};
-
-using HWY_NAMESPACE::load;
-HWY_INLINE Vector load(const Pair* address) { return load(&address->bits); }
-
-HWY_INLINE void accumulate_pairs(Vector& sum, Vector a, Vector b) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  Vector products;
-  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-               : "+v"(sum.raw), "=&v"(products.raw)
-               : "v"(a.raw), "v"(b.raw));
-#else
-  const auto high = [](Vector x) { return hn::ShiftRight<16>(hn::BitCast(kInts, x)); };
-  const auto low = [](Vector x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(hn::BitCast(kInts, x))); };
-  sum = hn::BitCast(kFloats, hn::BitCast(kInts, sum) + low(a) * low(b) + high(a) * high(b));
 #endif
 }
 
@@ -90,11 +70,34 @@ class RegisterTile {
       GK_UNROLL for (int v = 0; v < Vectors; ++v) {
         if constexpr (std::is_same_v<T, Pair>) {
           accumulate_pairs(sums_[row][v], left, right[v]);
+        } else if constexpr (std::is_same_v<T, Quad>) {
+          accumulate_quads(sums_[row][v], left, right[v]);
         } else {
           accumulate(sums_[row][v], left, right[v]);
         }
       }
     }
+  }
+
+  HWY_INLINE void add_extra_quads() {
+    const Quads& quads = *product_.quads;
+    const std::int32_t* const starts = quads.extra_starts + place_.column / kLanes;
+    GK_UNROLL for (int v = 0; v < Vectors; ++v) {
+      for (Index index = starts[v]; index < starts[v + 1]; ++index) {
+        const std::int32_t* const extra = quads.extras + index * (1 + kLanes);
+        const Index k = quads.depth_offsets[*extra];
+        const Vector right = load(reinterpret_cast<const Quad*>(extra + 1));
+        GK_UNROLL for (int row = 0; row < Rows; ++row)
+            accumulate_quads(sums_[row][v], splat(rows_[row][k]), right);
+      }
+    }
+  }
+
+  HWY_INLINE void finish_quads() {
+    add_extra_quads();
+    convert_integer_sums();
+    if (product_.quads->out == nullptr) return finish();
+    requantize(sums_, *product_.quads, place_.row, place_.column, product_.c_stride);
   }
 
   HWY_INLINE void convert_integer_sums() {
@@ -155,7 +158,7 @@ struct Dense {
   template <int Rows, int Vectors>
   static void run(const Product& product, const Place& place) {
     RegisterTile<Rows, Vectors> tile(product, place);
-    tile.prefetch_results();
+    if constexpr (!std::is_same_v<T, Quad>) tile.prefetch_results();
     const T* b = static_cast<const T*>(place.panel);
     const Index stride = product.b_stride;
     const char* prefetch = place.prefetch;
@@ -172,6 +175,7 @@ struct Dense {
       }
       for (; k < end; ++k, b += stride) tile.add_outer_product(k, b);
     }
+    if constexpr (std::is_same_v<T, Quad>) return tile.finish_quads();
     if constexpr (std::is_same_v<T, Pair>) tile.convert_integer_sums();
     tile.finish();
   }
@@ -233,6 +237,9 @@ void for_each_tile(const Product& product) {
 }
 
 void multiply(const Product& product) {
+  if constexpr (kHasQuads) {
+    if (product.b_type == DType::i8) return for_each_tile<Dense<Quad>, Quad, kQuadTileRows>(product);
+  }
   if (product.b_type == DType::i16) return for_each_tile<Dense<Pair>, Pair, kTileRows>(product);
   if (product.b_type == DType::f16)
     return for_each_tile<Dense<hwy::float16_t>, hwy::float16_t, kHalfTileRows>(product);

@@ -54,6 +54,8 @@ struct Segment {
   Index length = 0;
 };
 
+struct Quads;
+
 /// c = a b + bias + addend, then optionally relu. Every column count is rounded up to whole vectors.
 struct Product {
   Index rows = 0;
@@ -78,6 +80,7 @@ struct Product {
   const float* addend = nullptr;  ///< It may be c.
   Index addend_stride = 0;
   bool relu = false;
+  const Quads* quads = nullptr;  ///< For a b of i8, in place of the bias, addend and relu.
 };
 
 struct MatrixOps {

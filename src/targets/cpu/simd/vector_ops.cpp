@@ -229,7 +229,18 @@ void widen_bytes(const Tile& out, const Tile* in, Index rows, Index lanes) {
   }
 }
 
+void copy_bytes(const Tile& out, const Tile* in, Index rows, Index lanes) {
+  for (Index row = 0; row < rows; ++row) {
+    if (in->lane_stride == 1) {
+      std::memcpy(out.row<char>(row), in->row<char>(row), lanes);
+    } else {
+      std::memset(out.row<char>(row), *in->row<char>(row), lanes);
+    }
+  }
+}
+
 TileFn find_convert(DType from, DType to) {
+  if (to == DType::u8 && from == DType::u8) return copy_bytes;
   if (to == DType::i16 && from == DType::u8) return widen_bytes<std::uint8_t>;
   if (to == DType::i16 && from == DType::i8) return widen_bytes<std::int8_t>;
   const auto between = [&]<class T>(T /*other*/) {

@@ -1,19 +1,19 @@
-// The epilogue of an 8-bit product, as steps that oneDNN does in its registers.
+// The epilogue of an 8-bit product, as steps that can be done in registers.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "targets/cpu/simd/quads.h"
 #include "targets/cpu/step.h"
 
-namespace gk::cpu::onednn {
+namespace gk::cpu {
 
 /// One value for all columns, or one for each.
 using Columns = std::vector<float>;
 
 struct PostOp {
-  enum class Kind : std::uint8_t { multiply, add, add_tensor, clip, round };
-  Kind kind = Kind::round;
+  PostOpKind kind = PostOpKind::round;
   Columns values;  ///< For a clip, its two bounds.
   Array tensor;    ///< Dense, like the result.
 };
@@ -41,4 +41,4 @@ class Requantization {
   Array out_;
 };
 
-}  // namespace gk::cpu::onednn
+}  // namespace gk::cpu

@@ -1,15 +1,15 @@
-#include "targets/cpu/onednn/post_ops.h"
+#include "targets/cpu/anchors/requantization.h"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <limits>
 
-namespace gk::cpu::onednn {
+namespace gk::cpu {
 namespace {
 
 using ir::Fn;
-using Kind = PostOp::Kind;
+using Kind = PostOpKind;
 using NodeKind = kir::Node::Kind;
 
 constexpr float kLargest = std::numeric_limits<float>::max();
@@ -135,7 +135,7 @@ class Chainer {
   Chain chain_;
   int stage_ = 0;
   bool adds_floats_ = false;
-  bool clips_floats_ = false;  ///< They may be NaN, which oneDNN's clip does not pass on.
+  bool clips_floats_ = false;  ///< They may be NaN, which a clip does not pass on.
 };
 
 Form loaded(const Array& array, Buffers buffers) {
@@ -217,4 +217,4 @@ std::optional<Chain> Requantization::evaluate(Buffers buffers) const {
   return chainer.finish(forms[result_], out_.type);
 }
 
-}  // namespace gk::cpu::onednn
+}  // namespace gk::cpu
