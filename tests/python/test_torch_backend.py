@@ -51,7 +51,7 @@ def test_numbers_are_arguments(device, compiles):
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True)
 def test_sizes_from_data(device):
     def function(x):
-        return x[x > 0] * 2, x.nonzero(), x + (x > 0).sum().item()
+        return x[x > 0] * 2, x.nonzero(), x + (x > 0).sum().item(), x.repeat_interleave((x > 0).sum(1), 0)
 
     compiled = strict(function)
     for x in (torch.randn(3, 4, device=device), torch.zeros(3, 4, device=device)):
@@ -184,6 +184,17 @@ def test_what_is_unsupported_stays_in_pytorch(device, compiles):
             x = torch.randn(shape, device=device)
             assert_agree(compiled(x), with_foreign_operator(x))
     assert len(reports.list) == 1 and len(compiles) == 2
+
+
+def test_random_numbers_follow_the_seed(device):
+    def function(x):
+        return x * torch.randn_like(x) + torch.rand_like(x)
+
+    x = torch.ones(5, device=device)
+    with pytest.warns(graphkiln.CompileWarning, match="PyTorch's generator"):
+        result = torch.compile(function, backend="graphkiln")(x)
+    torch.manual_seed(0)
+    assert_agree(result, function(x))
 
 
 def test_without_fallback_that_is_an_error(device):

@@ -58,6 +58,14 @@ def test_a_size_that_is_a_multiple(target):
         run(program, x=torch.arange(7.0))
 
 
+def test_random_numbers(target):
+    model = Function(lambda x: (torch.randn_like(x), torch.rand_like(x)))
+    program = graphkiln.from_torch(export(model, (torch.ones(10000),)))
+    program.compile(graphkiln.get_target(target))
+    normal, uniform = run(program, x=torch.ones(10000))
+    np.testing.assert_allclose([normal.mean(), normal.std(), uniform.mean()], [0, 1, 0.5], atol=0.08)
+
+
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [

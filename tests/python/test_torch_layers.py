@@ -99,6 +99,15 @@ def arithmetic(x):
     )
 
 
+def formulas(x):
+    y, ids = x.cos().log(), x[0].argmax(-1)
+    return (
+        (x.fmax(y), x.fmin(y), x.hypot(x.cos()), x.signbit(), x.copysign(x.cos()), x.round(decimals=1)),
+        (x.histc(5, -1, 2), functional.pdist(x[0, :4]), torch.cdist(x, x.cos(), 1)),
+        (torch.addbmm(x[0, 0, :1], x, x.mT, alpha=2), x.index_reduce(2, ids[:3], x[..., :3], "amax")),
+    )
+
+
 LAYERS = {
     "activations": (activations, TOKENS),
     "linear": (
@@ -211,6 +220,7 @@ LAYERS = {
     "attention": (functions(attention), TOKENS),
     "indexing": (functions(indexing), TOKENS),
     "shapes": (functions(shapes), TOKENS),
+    "formulas": (functions(formulas), TOKENS),
     "arithmetic": (functions(arithmetic), TOKENS),
 }
 

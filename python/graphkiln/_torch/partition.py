@@ -22,11 +22,14 @@ from .describe import (
     is_part,
     is_size_query,
     operator_calls,
+    operator_name,
     value_of,
 )
 from .options import Options
 from .piece import Piece
 from .sizes import SYMBOLIC, evaluator, expression
+
+_RANDOM = ("rand", "rand_like", "randn", "randn_like")
 
 
 def _tensors_in(nodes: Iterable[Node]) -> list[torch.Tensor]:
@@ -102,6 +105,8 @@ class Partition:
                     reasons.setdefault(node, f"it is on {tensor.device}")
             if node.kwargs.get("pin_memory"):
                 reasons.setdefault(node, "it pins memory")
+            if operator_name(node.target) in _RANDOM:
+                reasons.setdefault(node, "it draws from PyTorch's generator")
         return reasons
 
     def _is_ours(self, node: Node) -> bool:

@@ -9,6 +9,7 @@
 #include "ops/builders/selection.h"
 #include "ops/builders/shape.h"
 #include "ops/builders/slicing.h"
+#include "ops/fold.h"
 
 namespace gk::aten {
 namespace {
@@ -222,9 +223,10 @@ Value search_sorted(Node& n) {
 /// Each position i, repeats[i] times.
 Value repeat_interleave(Node& n) {
   Builder& b = n.b;
-  Value ends = ops::cumulative(b, Fn::add, n.operand("repeats", DType::i64), 0);
-  if (!n.has("output_size")) fail(ErrorKind::unsupported, "it has no output_size");
-  const Expr total = n.size("output_size");
+  Value repeats = n.operand("repeats", DType::i64);
+  Value ends = ops::cumulative(b, Fn::add, repeats, 0);
+  const Expr total = n.has("output_size") ? n.size("output_size")
+                                          : ops::read_sizes(b, b.reduce(Fn::add, repeats, {0})).at(0);
   Value marks = ops::scatter_flat(b, b.full({total + 1}, DType::i64, 0), ends,
                                   b.full(ends->dims(), DType::i64, 1), Fn::add);
   return b.slice(ops::cumulative(b, Fn::add, marks, 0), 0, 0, total);

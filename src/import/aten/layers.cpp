@@ -1,4 +1,5 @@
 // Matrix products, norms, attention and recurrent layers.
+#include <cmath>
 #include <limits>
 
 #include "import/aten/node.h"
@@ -16,7 +17,10 @@ namespace {
 using Cell = ops::Recurrence::Cell;
 
 Value added_product(Node& n, std::string_view left, std::string_view right) {
-  return ops::gemm(n.b, n.tensor(left), n.tensor(right), n.tensor(), {n.real("alpha"), n.real("beta")});
+  const auto factor = [&](std::string_view name) {
+    return is_float(n.type()) ? n.real(name) : std::trunc(n.real(name));
+  };
+  return ops::gemm(n.b, n.tensor(left), n.tensor(right), n.tensor(), {factor("alpha"), factor("beta")});
 }
 
 Value linear(Node& n) {

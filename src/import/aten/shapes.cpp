@@ -191,6 +191,11 @@ Value arange(Node& n) {
   return values;
 }
 
+template <bool normal>
+Value random(Node& n) {
+  return n.b.make(Op::random, {}, {{"dims", n.dims()}, {"type", n.type()}, {"normal", std::int64_t{normal}}});
+}
+
 template <bool upper>
 Value triangle(Node& n) {
   return ops::triangle(n.b, n.tensor(), upper, n.tensor("diagonal"));
@@ -252,6 +257,8 @@ Operators shape_operators() {
        "new_empty_strided",
        [](Node& n) { return n.b.full(n.dims(), n.type(), 0); }},
       {"ones ones_like new_ones", [](Node& n) { return n.b.full(n.dims(), n.type(), 1); }},
+      {"rand rand_like", random<false>},
+      {"randn randn_like", random<true>},
 
       {"_local_scalar_dense", item},
       {"_assert_scalar _assert_async _assert_async.msg", check},
