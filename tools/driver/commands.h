@@ -17,5 +17,7 @@ void trace(Job& job);
 bool verify(Job& job);
 /// Returns whether every family of kernels agrees with the reference.
 bool selftest(const Options& options);
+/// Replaces this process by the Python package's command, with the same arguments.
+[[noreturn]] void serve(char** argv);
 
 }  // namespace gk::driver

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstring>
 #include <new>
+#include <string_view>
 
 #include "base/error.h"
 #include "commands.h"
@@ -69,6 +70,7 @@ int main(int argc, char** argv) {
   using namespace gk::driver;
   std::signal(SIGPIPE, SIG_IGN);
   try {
+    if (argc > 1 && std::string_view(argv[1]) == "serve") serve(argv);
     const std::optional<Options> options = parse_command_line(argc, argv);
     const int code = options ? dispatch(*options) : 0;
     if (code == 0) finish_output();

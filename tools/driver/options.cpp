@@ -36,6 +36,7 @@ constexpr Command kCommands[] = {
      "trace model.onnx --gpu --fp16 -o trace.json"},
     {"verify", "Check results against a folder's expected outputs, or else against the reference",
      "verify test_folder --gpu --fp16\nverify model.onnx --gpu --bisect --rms-tol 1e-4"},
+    {"serve", "Serve a model over HTTP, from replicas on Ray Serve", "serve model.onnx --replicas 2"},
     {"op", "List the operators that programs are built from, or show one's attributes",
      "op --list\nop convolution"},
     {"selftest", "Check every family of kernels against the reference, and print a report",
@@ -199,6 +200,7 @@ void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
 
 void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   const std::string& command = app.get_name();
+  if (command == "serve") return;  // The Python package reads its flags.
   if (command == "onnx" || command == "tf" || command == "op") {
     app.add_flag("-l,--list")->description("List them (the default)");
     if (command == "op") app.add_option("NAME", options.model, "An operator");
