@@ -35,11 +35,11 @@ def as_past(results: Results) -> Results:
     return {PAST + name.removeprefix(PRESENT): x for name, x in results.items() if name.startswith(PRESENT)}
 
 
-def _empty(s: shape) -> Array:
-    dims = s.dyn_dims()
-    lens = [
-        size if not dims or dims[axis].is_fixed() else int(axis == 0) for axis, size in enumerate(s.lens())
-    ]
+def _blank(s: shape, rows: int) -> Array:
+    """A cache for a batch of one."""
+    dims, lens = s.dyn_dims(), s.lens()
+    for axis in (axis for axis, dim in enumerate(dims) if not dim.is_fixed()):
+        lens[axis] = rows if axis else 1
     return np.zeros(lens, dtype_of(s))
 
 
@@ -78,8 +78,13 @@ class Decoding:
         self._length = 0
         self._to_read_again: list[int] = []
         self._decoder, self._context = decoder, dict(context or {})
+        # A merged decoder does not read the encoder's keys at its first step, but they must have their size.
+        hidden = self._context.get("encoder_hidden_states")
+        heard = hidden.get_shape().lens()[1] if hidden is not None else 0
         self._cache: dict[str, Any] = {
-            name: self._context.pop(name) if name in self._context else _empty(s)
+            name: self._context.pop(name)
+            if name in self._context
+            else _blank(s, heard * (".encoder." in name))
             for name, s in decoder.first.inputs.items()
             if name.startswith(PAST)
         }

@@ -39,6 +39,14 @@ class Completion:
         return self.text
 
 
+def _context_of(config: Any) -> int | None:
+    """LongRoPE turns to other angles past its first context, which would make the cache wrong."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    limits = [rope.get("original_max_position_embeddings")] if rope.get("rope_type") == "longrope" else []
+    limits += [getattr(config, name, None) for name in _CONTEXT_NAMES]
+    return next((limit for limit in limits if limit and limit > 0), None)
+
+
 class _Speller:
     """Turns tokens into text as they come. A token's spelling depends on the one before it, and a character
     may take several."""
@@ -77,8 +85,7 @@ class TextGenerator:
             )
         self._defaults = folder.generation_config()
         self._tokenizer = folder.load(transformers.AutoTokenizer)
-        limits = (getattr(config.get_text_config(), name, None) for name in _CONTEXT_NAMES)
-        self._context: int | None = next((limit for limit in limits if limit and limit > 0), None)
+        self._context = _context_of(config.get_text_config())
         self._decoder = Decoder(self._device, folder, lambda: language.causal(folder), "model.onnx")
         self._sampler = Sampler(self._device)
         for name, neutral in _NOT_APPLIED.items():

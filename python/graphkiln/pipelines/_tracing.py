@@ -72,6 +72,7 @@ class _Watched(torch.nn.Module):
         return {}
 
     def forward(self, *inputs: Tensor) -> Any:
+        torch._C._jit_set_onnx_log_enabled(False)  # Else an export that fails prints its whole graph.
         with _Watch() as watch:
             results = self.model(*inputs[: self.input_count])
         self.runs.append(watch.read)
@@ -94,7 +95,7 @@ def trace(
     torch.onnx.export(
         watched,
         (*first.values(), *weights.values()),
-        file,
+        file,  # type: ignore[arg-type]
         input_names=[*first, *weights],
         output_names=output_names,
         dynamic_axes={name: dict(open_axes[name]) for name in first if name in open_axes},
@@ -109,6 +110,6 @@ def trace(
     graph = model.graph
     for value in [value for value in graph.inputs if value.name not in first]:
         graph.inputs.remove(value)
-        value.const_value = TorchTensor(weights[value.name].detach(), value.name)
+        value.const_value = TorchTensor(weights[value.name or ""].detach(), value.name)
         graph.register_initializer(value)
     return model

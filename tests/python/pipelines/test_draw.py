@@ -1,6 +1,7 @@
 """`draw`, against diffusers from the same seed. The weights are random."""
 
 import functools
+import shutil
 
 import cv2
 import diffusers
@@ -17,7 +18,9 @@ from graphkiln import pipelines
 from graphkiln.pipelines.__main__ import main
 from graphkiln.pipelines._device import Device
 from graphkiln.pipelines._diffusion.loop import Loop
+from graphkiln.pipelines._diffusion.pixels import Pixels, SafetyChecker
 from graphkiln.pipelines._diffusion.schedule import Stretch
+from graphkiln.pipelines._folder import ModelFolder
 
 PROMPT = "a kiln at dawn"
 
@@ -77,6 +80,15 @@ def test_controlnet_follows_the_edges_of_a_photograph(tiny, target, tmp_path, ca
     assert_same_picture(Image.open(tmp_path / "out.png"), want, target == "gpu")
 
 
+def test_the_export_is_a_model_itself(tiny, tmp_path):
+    folder, peer = tiny("sd15")
+    export = shutil.copytree(pipelines.Drawer(folder, target="cpu")._base.folder.path, tmp_path / "model")
+    assert not list(export.rglob("*.safetensors"))
+    shutil.rmtree(export / "safety_checker")
+    with pytest.warns(UserWarning, match="without its safety checker"):
+        assert_same_picture(pipelines.draw(export, PROMPT, seed=7, steps=4, target="cpu"), theirs(peer))
+
+
 def test_sides_that_do_not_halve_evenly_and_half_precision(tiny):
     folder, peer = tiny("sd21")
     drawer, steps = pipelines.Drawer(folder, target="cpu", precision="fp16"), []
@@ -86,23 +98,17 @@ def test_sides_that_do_not_halve_evenly_and_half_precision(tiny):
     assert len(steps) == 4
 
 
-def test_the_safety_checker_sees_what_diffusers_shows_it_and_blacks_out(tiny, tmp_path):
-    _, peer = tiny("sd15")
-    checker = loaded("Drawer", tiny("sd15")[0], "cpu")._checker
-    picture = photograph("chelsea").resize((64, 40))
-    (got,) = checker._prepare.run(pixels=np.asarray(picture)[None], **checker._settings(40, 64))
-    want = peer.feature_extractor(picture, return_tensors="pt").pixel_values
-    np.testing.assert_allclose(np.asarray(got), want, atol=0.02)  # Theirs is rounded to bytes twice.
-
-    strict = tiny_diffusion.save(tiny_diffusion.sd15, tmp_path).safety_checker
-    strict.concept_embeds_weights.data.fill_(-1)
-    strict.save_pretrained(tmp_path / "safety_checker")
-    folder = pipelines._folder.ModelFolder(tmp_path, "draw")
-    drawer = loaded("Drawer", tiny("sd15")[0], "cpu")
-    drawer._checker = type(checker)(drawer._device, folder)
-    loaded.cache_clear()
+def test_the_safety_checker_sees_what_diffusers_shows_it_and_blacks_out(tmp_path):
+    peer = tiny_diffusion.save(tiny_diffusion.sd15, tmp_path)
+    peer.safety_checker.concept_embeds_weights.data.fill_(-1)  # Everything is flagged.
+    peer.safety_checker.save_pretrained(tmp_path / "safety_checker")
+    device, picture, shown = Device("cpu"), photograph("chelsea").resize((64, 40)), {}
+    device.observer = lambda _, inputs: shown.update(inputs)
+    pixels = Pixels(device, device.place(np.asarray(picture)[None]), device.place(np.zeros(1)))
     with pytest.warns(UserWarning, match="flagged"):
-        assert not np.asarray(drawer(PROMPT, steps=2)).any()
+        assert not np.asarray(SafetyChecker(device, ModelFolder(tmp_path, "draw")).screen(pixels)).any()
+    want = peer.feature_extractor(picture, return_tensors="pt").pixel_values
+    np.testing.assert_allclose(shown["clip_input"], want, atol=0.02)  # Theirs is rounded to bytes twice.
 
 
 SCHEDULERS = ["DDIM", "DDPM", "PNDM", "EulerAncestralDiscrete", "HeunDiscrete", "LMSDiscrete", "LCM"]

@@ -6,12 +6,14 @@ import shutil
 import warnings
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
 import untrained
 from pipeline_support import GPT2, loaded, on_each_device, output_of
 from safetensors.torch import load_file, save_file
+from support import model_from_text
 
 import graphkiln
 from graphkiln import pipelines
@@ -19,7 +21,7 @@ from graphkiln.pipelines.__main__ import main
 from graphkiln.pipelines._device import Device
 from graphkiln.pipelines._folder import cache_root
 from graphkiln.pipelines._sampling import Sampler, Sampling
-from graphkiln.pipelines._text import _Speller
+from graphkiln.pipelines._text import _context_of, _Speller
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL = {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
@@ -89,9 +91,46 @@ def test_half_precision_keeps_the_cache_in_half(llama, target):
 
 
 def test_a_sliding_window_is_kept(tmp_path):
-    folder = untrained.save_causal(transformers.MistralConfig(sliding_window=6, **SMALL), tmp_path)
-    got = pipelines.generate(folder, "w5 w1 w7 w7", max_new_tokens=20, target="cpu")
-    assert got.tokens == greedy(folder, [5, 1, 7, 7], 20)
+    folder = untrained.save_causal(transformers.MistralConfig(sliding_window=24, **SMALL), tmp_path)
+    got = pipelines.generate(folder, "w5 w1 w7 w7", max_new_tokens=50, target="cpu")
+    assert got.tokens == greedy(folder, [5, 1, 7, 7], 50)
+
+
+# The next token is the sum of the last token, its position, and the number of tokens so far.
+COUNTER = """
+counter (int64[1, n] input_ids, int64[1, total] attention_mask, int64[1, n] position_ids{past})
+    => (float[1, n, 64] logits{present})
+<int64 classes = {{64}}, float[2] levels = {{0, 1}}, int64[2] axes = {{1, 3}}> {{
+    count = ReduceSum(attention_mask)
+    placed = Add(input_ids, position_ids)
+    next = Add(placed, count)
+    logits = OneHot(next, classes, levels)
+    numbers = Cast<to = 1>(input_ids)
+    rows = Unsqueeze(numbers, axes)
+    {append}
+}}"""
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_an_onnx_folder_that_takes_a_mask_and_positions(llama, tmp_path, cached, recwarn):
+    parts = {"past": ", float[1, 1, m, 1] past", "present": ", float[1, 1, k, 1] present"}
+    parts["append"] = "present = Concat<axis = 2>(past, rows)"
+    model = model_from_text(COUNTER.format_map(parts if cached else dict.fromkeys(parts, "")))
+    if cached:
+        graph = model.graph
+        graph.input[-1].name = graph.node[-1].input[0] = "past_key_values.0.key"
+        graph.output[-1].name = graph.node[-1].output[0] = "present.0.key"
+    folder = shutil.copytree(llama, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    (folder / "onnx").mkdir()
+    onnx.save(model, folder / "onnx/model.onnx")
+    assert pipelines.generate(folder, "w9 w1", max_new_tokens=4, target="cpu").tokens == [4, 9, 16, 25]
+    assert any("takes no key/value cache" in str(warning.message) for warning in recwarn) != cached
+
+
+def test_longrope_keeps_to_the_context_of_its_short_angles():
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    sizes = {"max_position_embeddings": 99, "original_max_position_embeddings": 30, "pad_token_id": 0}
+    assert _context_of(transformers.Phi3Config(rope_parameters=rope, **sizes, **SMALL)) == 30
 
 
 class SameLogits:

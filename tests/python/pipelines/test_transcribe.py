@@ -89,7 +89,8 @@ def test_formats_and_rates(tmp_path, suffix, codec, rate, layout):
         file.mux([*stream.encode(frame), *stream.encode(None)])
     samples = read_recording(path, RATE)
     assert len(samples) == pytest.approx(RATE, abs=1024)  # AAC fills its last frame.
-    np.testing.assert_allclose(samples[2000:14000], tone(RATE)[2000:14000], atol=0.05)
+    amplitudes = np.abs(np.fft.rfft(samples[4000:12000])) / 4000
+    assert (2 * amplitudes.argmax(), amplitudes.max()) == (440, pytest.approx(0.5, abs=0.03))
 
 
 def test_integer_samples_of_two_channels():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import secrets
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,18 @@ def _reporting(predict: Predict, on_step: Callable[[], object], device: Device) 
     return reported
 
 
+def _open_checker(device: Device, folder: ModelFolder) -> SafetyChecker | None:
+    if not has_component(folder, "safety_checker"):
+        return None
+    if not folder.has_weights("unet") and not (folder.source / "safety_checker").is_dir():
+        # Optimum leaves it out of its exports, but not out of their index.
+        warnings.warn(
+            f"{folder.name!r} was exported without its safety checker, so none is run", stacklevel=3
+        )
+        return None
+    return SafetyChecker(device, folder)
+
+
 class Drawer:
     """Stable Diffusion 1.5, 2.1, XL or 3, perhaps with a ControlNet or with XL's refiner.
 
@@ -82,8 +95,7 @@ class Drawer:
         self._base.load(control)
         if self._refiner:
             self._refiner.load(None)
-        checks = safety_checker and has_component(folder, "safety_checker")
-        self._checker = SafetyChecker(device, folder) if checks else None
+        self._checker = _open_checker(device, folder) if safety_checker else None
 
     def _guide(self, control_image: Picture | None, canny: Picture | None) -> Image.Image | None:
         given = (control_image is not None) + (canny is not None)
