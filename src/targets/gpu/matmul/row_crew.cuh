@@ -27,7 +27,7 @@ class RowCrew {
   /// For wgmma: 64 rows from `piece` on. Its groups of 8 rows overlap, so those that do not exist repeat
   /// other data.
   GK_DEVICE u64 descriptor(int piece) const {
-    const u32 start = (shared_address(shared_memory()) + offset_ + kTotalsBytes) & 0x3ffff;
+    const u32 start = (shared_address(shared_memory()) + offset_ + kCrewTotalsBytes) & 0x3ffff;
     return static_cast<u32>(rows_) << 16 | (start / 16 + piece * rows_);
   }
 
@@ -45,7 +45,7 @@ class RowCrew {
     for (int mask = kWarpSize / 2; mask > 0; mask /= 2)
       total[0] = merge(total[0], shuffle_xor(total[0], mask));
     // Two places take turns, so that one barrier is enough.
-    turn_ ^= kTotalsBytes / 2;
+    turn_ ^= kCrewTotalsBytes / 2;
     T* totals = reinterpret_cast<T*>(shared_memory() + offset_ + turn_);
     if (member() % kWarpSize == 0) totals[member() / kWarpSize] = total[0];
     meet();
@@ -55,12 +55,11 @@ class RowCrew {
   template <class T>
   GK_DEVICE void keep(int row, int chunk, const Vec<T, 8>& values) const {
     static_assert(sizeof(values) == 16);
-    store(reinterpret_cast<T*>(shared_memory() + offset_ + kTotalsBytes) + (chunk * rows_ + row) * 8, values);
+    store(reinterpret_cast<T*>(shared_memory() + offset_ + kCrewTotalsBytes) + (chunk * rows_ + row) * 8,
+          values);
   }
 
  private:
-  static constexpr int kTotalsBytes = kCrewBytes / 2;
-
   static GK_DEVICE void meet() { sync_threads(1, kWarpgroupSize); }
 
   int offset_;

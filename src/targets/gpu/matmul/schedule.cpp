@@ -11,8 +11,8 @@
 namespace gk::gpu::matmul {
 namespace {
 
-constexpr std::array<TileShape, 8> kShapes = {
-    {{64, 64}, {64, 96}, {64, 128}, {64, 160}, {64, 192}, {128, 96}, {128, 128}, {128, 192}}};
+constexpr std::array<TileShape, 9> kShapes = {
+    {{64, 64}, {64, 96}, {64, 128}, {64, 160}, {64, 192}, {128, 64}, {128, 96}, {128, 128}, {128, 192}}};
 
 /// The system keeps this much shared memory for each block.
 constexpr std::int64_t kReservedBytes = 1024;

@@ -17,8 +17,10 @@ constexpr int kBarrierBytes = 1024;
 /// tiles are never split.
 constexpr int kLargeTileSums = 96;
 
-/// What a RowCrew needs besides its rows: before them for totals, and after them for wgmma to read on into.
-constexpr int kCrewBytes = 256;
+/// What a RowCrew needs besides its rows: before them for totals, and after them for the 64 rows of one
+/// wgmma.
+constexpr int kCrewTotalsBytes = 128;
+constexpr int kCrewBytes = kCrewTotalsBytes + 64 * 32;
 
 /// How clusters count through their work: by batch, by bands of rows, across a band, and down it fastest.
 struct TileOrder {
