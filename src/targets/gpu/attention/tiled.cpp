@@ -40,6 +40,9 @@ class TiledStep final : public Step {
       bands_ = 2;
 
     const bool is_swizzled = architecture.has_mma && is_aligned && is_half(element);
+    // Narrow heads leave registers for more scores, and so need fewer barriers.
+    if (is_swizzled && bands_ == 2 && std::max(panel_width, slice_width_) <= 64 && !attention_.bias)
+      tile_keys *= 2;
     const auto pitch = [&](std::int64_t width) {
       return is_swizzled ? round_up(width, 8 * piece) : width + piece;
     };
