@@ -69,7 +69,7 @@ def add_provider(
 def _import_runtime() -> Any:
     advice = "pip install 'onnxruntime>={}.{}'".format(*_OLDEST)
     try:
-        import onnxruntime  # type: ignore[import-untyped]
+        import onnxruntime
     except ImportError as error:
         raise UnavailableError(f"ONNX Runtime cannot be imported ({error}): {advice}") from error
     if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST:
