@@ -15,7 +15,8 @@ using ir::Op;
 using ir::Value;
 using enum DType;
 
-Expr open_size() { return Expr::symbol("n"); }
+/// Its hint gets the kernels that real models get.
+Expr open_size() { return Expr::symbol("size", {}, 512); }
 
 class Sketch : public ops::Builder {
  public:

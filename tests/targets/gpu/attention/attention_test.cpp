@@ -153,6 +153,14 @@ TEST_P(Attention, PromptSharedByTheBatch) {
   check(graph, {{{2, 2, 100, 80}, {1, 2, 77, 80}}});
 }
 
+TEST_P(Attention, ManyQueriesTakeLargerTiles) {
+  Graph graph;
+  const Value q = graph.input(kHalf, {1, 1, 139, 40});
+  const Value keys = graph.input(kHalf, {1, 1, kN, 40});
+  graph.output(attend(graph, q, keys, keys, nullptr, {.causal = true, .zero_masked = true}));
+  check(graph, {{{1, 1, 139, 40}, {1, 1, 270, 40}}, {{1, 1, 139, 40}, {1, 1, 77, 40}}});
+}
+
 TEST_P(Attention, EveryTilingOfTheDevice) {
   if (GetParam() != Backend::device) GTEST_SKIP() << "these kernels differ only on a GPU";
   Graph graph;
