@@ -24,6 +24,7 @@ import graphkiln
 from graphkiln import pipelines
 
 PROMPT_TOKENS, NEW_TOKENS, STEPS = 128, 256, 20
+PEER_TOKENS = 32  # transformers is timed on a second run over the same few lengths.
 MOST_OVERHEAD = 0.1
 
 
@@ -81,56 +82,63 @@ def peer_options(target: str) -> tuple[str, torch.dtype]:
     return ("cuda", torch.float16) if target == "gpu" else ("cpu", torch.float32)
 
 
-def llama(folder: Path, target: str, only_prepares: bool, with_peer: bool) -> bool:
-    generator = pipelines.TextGenerator(folder, target=target)
-    ids = np.random.default_rng(0).integers(3, 100, PROMPT_TOKENS).tolist()
-    write = partial(generator, " ".join(f"w{i}" for i in ids), max_new_tokens=NEW_TOKENS, on_text=len)
-    greedy, sampled = partial(write, temperature=0), partial(write, temperature=0.6, top_p=0.9, seed=0)
-    sampled(max_new_tokens=2)
-    if only_prepares:
-        return len(greedy(max_new_tokens=2).tokens) == 2
-    tokens = greedy().tokens
-    is_quick = report("Llama, greedy", greedy, 1) & report("Llama, top-k 50 and top-p 0.9", sampled, 1)
-    if not with_peer:
-        return is_quick
-
-    device, dtype = peer_options(target)
-    peer = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, device_map=device)
+def is_close_to_peer(peer: Any, ids: list[int], tokens: list[int]) -> bool:
+    """Random weights make many near ties, at which two right texts part for good. So the peer reads ours."""
     with torch.no_grad():
-        logits = peer(torch.tensor([ids + tokens[:-1]], device=device)).logits[0, PROMPT_TOKENS - 1 :].float()
-    # Random weights make many near ties, at which two right answers part for good.
-    behind = (logits.max(1).values - logits[range(NEW_TOKENS), tokens]) / logits.std(1)
+        logits = peer(torch.tensor([ids + tokens[:-1]], device=peer.device)).logits[0, len(ids) - 1 :].float()
+    behind = (logits.max(1).values - logits[range(len(tokens)), tokens]) / logits.std(1)
     print(f"  {(behind == 0).sum()} tokens are the peer's best; others within {behind.max():.3f} deviations")
-    generate = partial(peer.generate, torch.tensor([ids], device=device), do_sample=False)
-    generate(max_new_tokens=4)
-    print(
-        f"  transformers, greedy: {milliseconds(lambda: generate(max_new_tokens=NEW_TOKENS).cpu(), 1):.1f} ms"
-    )
-    return is_quick and bool(behind.max() < 0.1)
+    return bool(behind.max() < 0.1)
 
 
-def sd15(folder: Path, target: str, only_prepares: bool, with_peer: bool) -> bool:
+def llama(folder: Path, target: str, sides: list[str]) -> bool:
+    ids, tokens, passed = np.random.default_rng(0).integers(3, 100, PROMPT_TOKENS).tolist(), [], True
+    if sides != ["peer"]:
+        generator = pipelines.TextGenerator(folder, target=target)
+        write = partial(generator, " ".join(f"w{i}" for i in ids), max_new_tokens=NEW_TOKENS, on_text=len)
+        greedy, sampled = partial(write, temperature=0), partial(write, temperature=0.6, top_p=0.9, seed=0)
+        sampled(max_new_tokens=2)
+        tokens = greedy().tokens
+    if "ours" in sides:
+        passed = report("Llama, greedy", greedy, 1) & report("Llama, top-k 50 and top-p 0.9", sampled, 1)
+    if "peer" in sides:
+        device, dtype = peer_options(target)
+        peer = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, device_map=device)
+
+        def generate(count: int) -> None:
+            peer.generate(torch.tensor([ids], device=device), do_sample=False, max_new_tokens=count).cpu()
+
+        generate(1 + PEER_TOKENS)
+        first, all_of_them = (milliseconds(partial(generate, count), 1) for count in (1, 1 + PEER_TOKENS))
+        print(f"transformers, greedy: {(all_of_them - first) / PEER_TOKENS:.2f} ms a token")
+        passed &= not tokens or is_close_to_peer(peer, ids, tokens)
+    return passed
+
+
+def sd15(folder: Path, target: str, sides: list[str]) -> bool:
     import diffusers
 
-    prompt = "a kiln at dawn"
-    draw = partial(pipelines.Drawer(folder, target=target), prompt, steps=STEPS, seed=0)
-    ours = np.asarray(draw(), np.float32)
-    if only_prepares:
-        return bool(ours.any())
-    is_quick = report("Stable Diffusion", draw, 7)
-    if not with_peer:
-        return is_quick
-
-    device, dtype = peer_options(target)
-    peer = diffusers.StableDiffusionPipeline.from_pretrained(folder, dtype=dtype).to(device)
-    peer.set_progress_bar_config(disable=True)
-    side = peer.unet.config.sample_size
-    noise = torch.randn(1, 4, side, side, generator=torch.Generator().manual_seed(0)).to(device, dtype)
-    theirs = partial(peer, prompt, num_inference_steps=STEPS, latents=noise)
-    difference = np.abs(np.asarray(theirs().images[0]) - ours).mean()
-    print(f"  the pictures differ by {difference:.2f} of 255 levels on average")
-    print(f"  diffusers: {milliseconds(theirs, 3):.1f} ms")
-    return is_quick and difference < 2
+    prompt, pictures, passed = "a kiln at dawn", [], True
+    if sides != ["peer"]:
+        draw = partial(pipelines.Drawer(folder, target=target), prompt, steps=STEPS, seed=0)
+        pictures.append(draw())
+    if "peer" in sides:
+        device, dtype = peer_options(target)
+        peer = diffusers.StableDiffusionPipeline.from_pretrained(folder, dtype=dtype).to(device)
+        peer.set_progress_bar_config(disable=True)
+        side = peer.unet.config.sample_size
+        noise = torch.randn(1, 4, side, side, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+        theirs = partial(peer, prompt, num_inference_steps=STEPS, latents=noise)
+        pictures.append(theirs().images[0])
+    if "ours" in sides:
+        passed = report("Stable Diffusion", draw, 7)
+    if "peer" in sides:
+        print(f"diffusers: {milliseconds(theirs, 3):.1f} ms")
+    if len(pictures) == 2:
+        difference = np.abs(np.asarray(pictures[0], int) - pictures[1]).mean()
+        print(f"  the pictures differ by {difference:.2f} of 255 levels on average")
+        passed &= bool(difference < 2 < np.std(pictures[1]))
+    return passed
 
 
 LOOPS = {"llama2-7b": (untrained.save_llama2_7b, llama), "sd15": (untrained.save_sd15, sd15)}
@@ -141,8 +149,8 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="holds each model under its name; both take 19 GB")
     parser.add_argument("--models", nargs="+", choices=LOOPS, default=list(LOOPS))
     parser.add_argument("--target", default="gpu")
-    parser.add_argument("--prepare", action="store_true", help="only make, export and compile the models")
-    parser.add_argument("--no-peer", action="store_true", help="leave out transformers and diffusers")
+    sides, meaning = ["ours", "peer"], "what to time; with none, it only makes, exports and compiles"
+    parser.add_argument("--sides", nargs="*", choices=sides, default=sides, help=meaning)
     arguments = parser.parse_args()
     passed = True
     for name in arguments.models:
@@ -150,7 +158,7 @@ def main() -> int:
         if not folder.exists():
             make(folder, peer_options(arguments.target)[0])
             torch.cuda.empty_cache()
-        passed &= measure(folder, arguments.target, arguments.prepare, not arguments.no_peer)
+        passed &= measure(folder, arguments.target, arguments.sides)
     return int(not passed)
 
 

@@ -20,6 +20,7 @@ from graphkiln import pipelines
 from graphkiln.pipelines.__main__ import main
 from graphkiln.pipelines._device import Device
 from graphkiln.pipelines._folder import cache_root
+from graphkiln.pipelines._hub import locate
 from graphkiln.pipelines._sampling import Sampler, Sampling
 from graphkiln.pipelines._text import _context_of, _Speller
 
@@ -43,7 +44,10 @@ def llama(tmp_path_factory):
 
 @on_each_device
 def test_smollm2_answers_as_in_transformers_and_stops(target):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(SMOL)
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(locate(SMOL))
+    except graphkiln.FileError as error:
+        pytest.skip(f"only a Llama with random weights is tested, as {error}")
     messages = [
         {"role": "system", "content": "Be brief."},
         {"role": "user", "content": "What is the capital of Japan?"},

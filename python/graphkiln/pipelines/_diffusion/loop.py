@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..._argument import argument
 from ..._errors import CompileWarning, InvalidInputError
+from ..._numpy import Array
 from .._device import Device
 from .._folder import first_line
 from .._network import Arithmetic
@@ -46,6 +47,11 @@ class Loop:
         self._device, self._make_scheduler = device, make_scheduler
         self._advance = Arithmetic(device, _ADVANCE)
         self._plan = functools.lru_cache(8)(lambda stretch: _checked_plan(make_scheduler(), stretch))
+        self._constant = functools.lru_cache(8)(self._upload)
+
+    def _upload(self, values: tuple[float, ...], lens: tuple[int, ...]) -> argument:
+        """One value for all, or one for each index of the first axis."""
+        return self._device.place(np.full(lens, np.reshape(values, (-1, 1, 1, 1)), np.float32))
 
     def run(
         self, stretch: Stretch, start: argument, predict: Predict, mix: Sequence[float], generator: Any
@@ -56,24 +62,21 @@ class Loop:
         if plan is None:
             return self._run_on_host(stretch, start, predict, shares, generator)
 
-        place, lens = self._device.place, start.get_shape().lens()
-        count = plan.weights.shape[1]
-        first_terms = np.zeros((count, *lens[1:]), np.float32)
-        for term in plan.noises:
-            first_terms[term] = torch.randn(lens, generator=generator)[0].numpy()
-        weights = np.stack([np.eye(count, dtype=np.float32)[plan.terms], plan.weights], 1)[
-            ..., None, None, None
-        ]
-        advance = functools.partial(self._advance.run, ones=place(np.ones_like(shares)))
+        lens, count = start.get_shape().lens(), plan.weights.shape[1]
+        first_terms: Array | argument = self._constant((0,), (count, *lens[1:]))
+        if plan.noises:
+            first_terms = np.zeros((count, *lens[1:]), np.float32)
+            for term in plan.noises:
+                first_terms[term] = torch.randn(lens, generator=generator)[0].numpy()
+        places = np.eye(count, dtype=np.float32)[plan.terms]
+        weights = np.stack([places, plan.weights], 1)[..., None, None, None]
+        advance = functools.partial(self._advance.run, ones=self._constant((1,), shares.shape))
 
-        terms, latents, sample = advance(
-            terms=first_terms, predictions=start, mix=[[[[1]]]], weights=weights[0]
-        )
-        placed_shares = place(shares)
+        whole, mixed = self._constant((1,), (1, 1, 1, 1)), self._constant(tuple(mix), shares.shape)
+        terms, latents, sample = advance(terms=first_terms, predictions=start, mix=whole, weights=weights[0])
         for timestep, row in zip(plan.timesteps, weights[1:], strict=True):
-            terms, latents, sample = advance(
-                terms=terms, predictions=predict(sample, timestep), mix=placed_shares, weights=row
-            )
+            predictions = predict(sample, timestep)
+            terms, latents, sample = advance(terms=terms, predictions=predictions, mix=mixed, weights=row)
         return latents
 
     def _run_on_host(
