@@ -68,7 +68,7 @@ def _find(pipeline: Callable[..., Any], describe: Callable[[Any], str]) -> Calla
 
 
 def _describe_object(found: pipelines.Detection) -> str:
-    return f"{found.score:6.1%}  {found.label}  [{', '.join(f'{side:.0f}' for side in found.box)}]"
+    return f"{found.score:6.1%}  {found.label}  [{', '.join(str(round(side)) for side in found.box)}]"
 
 
 def _describe_region(found: pipelines.Region) -> str:

@@ -44,6 +44,17 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _no_remarks() -> Iterator[None]:
+    """transformers would list each weight that it did not need. Those that are missing get an error here."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
 class ModelFolder:
     """Gives a model's networks as ONNX files, and the libraries' objects for the rest of it.
 
@@ -114,7 +125,8 @@ class ModelFolder:
         if kind.__name__.startswith("Auto") and kind.__module__.startswith("transformers"):
             options["trust_remote_code"] = False
         try:
-            return kind.from_pretrained(self.source / component, local_files_only=True, **options)
+            with _no_remarks():
+                return kind.from_pretrained(self.source / component, local_files_only=True, **options)
         except Exception as error:
             if "trust_remote_code" in str(error):
                 raise UnsupportedError(
@@ -125,6 +137,19 @@ class ModelFolder:
                 f"{self.name!r} is not a model for `{self._purpose}`, or its files are damaged: "
                 f"{kind.__name__} could not read it ({first_line(error)})"
             ) from error
+
+    def tokenizer(self, component: str = "", kind: Any = transformers.AutoTokenizer) -> Any:
+        """Without its files, transformers would make one that knows no words."""
+        tokenizer = self.load(kind, component)
+        names = [*tokenizer.vocab_files_names.values()]
+        if names and not any(
+            (self.source / component / name).is_file() for name in ("tokenizer.json", *names)
+        ):
+            raise FileError(
+                f"{self.name!r} has no {Path(component, 'tokenizer.json')}: save the tokenizer there too, "
+                "with its save_pretrained()"
+            )
+        return tokenizer
 
     def load_module(self, kind: Any, component: str = "") -> Any:
         """A PyTorch model with its weights, all of which must be there."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import transformers
 
 from .._errors import InvalidInputError
 from .._numpy import Array
@@ -45,7 +44,7 @@ class Answerer:
         self._device = Device(target, precision)
         folder = ModelFolder(model, "answer")
         positions = getattr(folder.config(), "max_position_embeddings", None) or -1
-        self._tokenizer = folder.load(transformers.AutoTokenizer)
+        self._tokenizer = folder.tokenizer()
         self._window = min(_WINDOW, self._tokenizer.model_max_length, positions if positions > 0 else _WINDOW)
         path = folder.network(["model.onnx"], lambda: language.answering(folder, self._tokenizer))
         self._network = Network(self._device, path)

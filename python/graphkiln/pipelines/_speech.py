@@ -56,7 +56,7 @@ class Transcriber:
                 "such as openai/whisper-tiny"
             )
         self._extractor = folder.load(transformers.AutoFeatureExtractor)
-        self._tokenizer = folder.load(transformers.AutoTokenizer)
+        self._tokenizer = folder.tokenizer()
         self._tokens = WhisperTokens(device, folder.generation_config(), config.vocab_size, folder.name)
         self._longest = config.max_target_positions
         self._window = config.max_source_positions * _FRAMES_IN_A_TICK

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import transformers
 
 from .._errors import InvalidInputError, UnsupportedError
 from ._decoder import Decoder, Decoding
@@ -84,7 +83,7 @@ class TextGenerator:
                 f"{folder.name!r} is an encoder-decoder model: `generate` takes causal ones, such as Llama"
             )
         self._defaults = folder.generation_config()
-        self._tokenizer = folder.load(transformers.AutoTokenizer)
+        self._tokenizer = folder.tokenizer()
         self._context = _context_of(config.get_text_config())
         self._decoder = Decoder(self._device, folder, lambda: language.causal(folder), "model.onnx")
         self._sampler = Sampler(self._device)

@@ -149,6 +149,7 @@ def test_a_scheduler_on_the_device_takes_diffusers_steps(name, clips, recwarn):
     ("options", "message"),
     [
         ({"width": 33}, "multiple of 2, such as 32"),
+        ({"height": 2_000_000}, "height must be at most"),
         ({"steps": 0}, "steps must be from 1"),
         ({"seed": -1}, "seed must be from 0"),
         ({"canny": "photo.png"}, "needs a ControlNet"),

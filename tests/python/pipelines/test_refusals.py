@@ -95,6 +95,13 @@ def test_a_bad_file_or_the_wrong_kind_of_model(line, remedy, tmp_path, monkeypat
     assert len(list(tmp_path.iterdir())) == 3
 
 
+def test_a_model_saved_without_its_tokenizer(tmp_path, capsys):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    assert "has no tokenizer.json: save" in output_of(
+        main, capsys, "generate", tmp_path, "Hi", "--cpu", code=1
+    )
+
+
 def test_the_gpu_is_never_silently_replaced(no_gpu, capsys):
     assert "the gpu target cannot run here" in output_of(
         main, capsys, "generate", GPT2, "Hi", "--gpu", code=1

@@ -26,6 +26,7 @@ from .pixels import LatentDecoder, SafetyChecker
 from .schedule import Stretch
 
 _CANNY_THRESHOLDS = (100, 200)
+_LONGEST_SIDE = 2048  # Of the latents. It is far beyond what any device has the memory for.
 
 
 def _edges(picture: Image.Image) -> Image.Image:
@@ -112,7 +113,7 @@ class Drawer:
 
     def _size(self, width: int | None, height: int | None, guide: Image.Image | None) -> tuple[int, int]:
         scale = self._decoder.scale
-        unit, longest = scale * self._base.patch, scale * (self._base.longest_side or math.inf)
+        unit, longest = scale * self._base.patch, scale * (self._base.longest_side or _LONGEST_SIDE)
         usual_height, usual_width = np.broadcast_to(self._base.config.get("sample_size") or 64, 2) * scale
         if guide:
             usual_width, usual_height = (max(side - side % unit, unit) for side in guide.size)

@@ -115,7 +115,7 @@ class StableDiffusion(Model):
         self._controlnet = None
         if controlnet:
             source, part = controlnet
-            self._check_controlnet(source.name, source.settings(f"{part or '.'}/config.json"))
+            self._check_controlnet(source.name, source.settings(f"{part}/config.json".lstrip("/")))
             name = f"{part}/model.onnx" if part else "model.onnx"
             path = source.network([name], lambda: recipes.controlnet(source, part, pooled_width), part)
             self._controlnet = Network(self.device, path)

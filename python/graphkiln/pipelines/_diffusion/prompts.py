@@ -21,8 +21,8 @@ class TextEncoder:
         component = f"text_encoder{suffix}"
         self.config = folder.settings(f"{component}/config.json")
         kind = folder.settings("model_index.json")[f"tokenizer{suffix}"][1]
-        self._tokenizer = folder.load(
-            getattr(transformers, kind, transformers.AutoTokenizer), f"tokenizer{suffix}"
+        self._tokenizer = folder.tokenizer(
+            f"tokenizer{suffix}", getattr(transformers, kind, transformers.AutoTokenizer)
         )
         positions = self.config.get("max_position_embeddings", 77)
         self._length: int = length or min(self._tokenizer.model_max_length, positions)
