@@ -25,6 +25,7 @@ from typing import Any
 
 import prepare
 import torch
+import torch._inductor.config
 import workloads
 from torch import Tensor, nn
 
@@ -53,10 +54,11 @@ def through_pytorch(way: str, model: nn.Module, inputs: list[Tensor]) -> Call:
     if way in ("half", "inductor"):
         model = model.half().to(memory_format=torch.channels_last)
         inputs = [x.to(torch.half, memory_format=torch.channels_last) if x.dim() == 4 else x for x in inputs]
+    torch._inductor.config.freezing = way == "inductor"  # As an option it would come too late for Dynamo.
     backend, options = {
         "graphkiln": (compile_graph, {"fallback": False, "precision": "fp16"}),
         "half": (compile_graph, {"fallback": False}),
-        "inductor": ("inductor", {"freezing": True, "triton.cudagraphs": True}),
+        "inductor": ("inductor", {"triton.cudagraphs": True}),
         "emptied": (run_nothing, None),
     }[way]
     compiled = torch.compile(model, backend=backend, options=options, fullgraph=True)

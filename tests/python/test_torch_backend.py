@@ -1,9 +1,11 @@
 """How the torch.compile backend behaves: sizes, memory, weights, fallback and options."""
 
+import gc
 import importlib.metadata
 import subprocess
 import sys
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -170,6 +172,34 @@ def test_models_of_one_class_keep_their_own_weights(device, compiles):
     for model in models * 2:
         assert_agree(strict(model)(x), model(x))
     assert len(compiles) == 2
+
+
+def test_a_dropped_weight_frees_its_program(device, compiles):
+    model = small(device)
+    strict(model)(torch.randn(3, 4, device=device))
+    program = weakref.ref(compiles.pop())
+    assert program() is not None
+    model[0].weight.data = model[0].weight.clone()
+    gc.collect()
+    assert program() is None
+
+
+def test_layers_that_are_views_of_one_buffer(device):
+    layers, x = [nn.Linear(4, 4, bias=False) for _ in range(2)], torch.randn(3, 4, device=device)
+    for layer, weight in zip(layers, torch.randn(2, 4, 4, device=device), strict=True):
+        layer.weight = nn.Parameter(weight)
+    for layer in layers * 3:
+        assert_agree(strict(layer)(x), layer(x))
+
+
+def test_views_with_open_sizes(device):
+    def function(x, y):
+        return x.flatten(), y.sin().chunk(2), (x + 1).view_as(y)
+
+    compiled = strict(function, dynamic=True)
+    for rows in (4, 6):
+        x, y = torch.randn(rows, 5, device=device), torch.randn(rows * 5, device=device)
+        assert_agree(compiled(x, y), function(x, y))
 
 
 def with_foreign_operator(x):

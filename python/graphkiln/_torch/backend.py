@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.runtime_wrappers import maybe_mark_dynamic_helper
 from torch._guards import TracingContext
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from torch.utils._pytree import tree_leaves
 
 from .decompositions import decompositions, keeping_composites, let_dynamo_trace_fast_paths
 from .describe import explain, value_of
@@ -30,10 +34,7 @@ def _is_fixed(value: object) -> bool:
     return all(isinstance(size, int) and size > 0 for size in value.shape)
 
 
-def _compile_aten(
-    module: fx.GraphModule, options: Options, needs_gradients: bool
-) -> Callable[[list[Any]], Any]:
-    facts: Any = TracingContext.get().fw_metadata
+def _partition(module: fx.GraphModule, facts: Any, options: Options, needs_gradients: bool) -> Partition:
     inputs = module.graph.find_nodes(op="placeholder")
     # Tokens that order side effects come before the inputs that the facts are about.
     inputs = inputs[len(inputs) - len(facts.input_info) :]
@@ -49,27 +50,62 @@ def _compile_aten(
             raise _IsTraining
     if partition.reasons:
         options.report_fallback(explain(partition.reasons))
-    forward = partition.build().forward
+    return partition
 
-    def run(arguments: list[Any]) -> Any:
-        return forward(*arguments)
 
-    run._boxed_call = True  # type: ignore[attr-defined]
+def _needs_no_wrapper(module: fx.GraphModule, facts: Any) -> bool:
+    """Whether the ATen graph takes and gives just what Dynamo's does, and has no effects to replay."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    values = tree_leaves([node.meta.get("example_value") for node in module.graph.nodes])
+    return len(inputs) == len(facts.input_info) and not (
+        [*module.parameters(), *module.buffers()]
+        or any(map(is_traceable_wrapper_subclass, values))
+        or any(x.mutates_data or x.mutates_metadata for x in facts.input_info)
+        or facts.num_outputs_aliased
+        or facts.num_intermediate_bases
+        or facts.tokens
+        or facts.grad_enabled_mutation is not None
+    )
+
+
+def _unwrapped(forward: Function, facts: Any) -> Function:
+    """Open sizes of results are marked, so that a graph that reads them leaves them open from the start."""
+    marks = [(place, x.dynamic_dims) for place, x in enumerate(facts.output_info) if x.dynamic_dims]
+
+    def run(*arguments: Any) -> Sequence[Any]:
+        results = forward(arguments)
+        for place, axes in marks:
+            maybe_mark_dynamic_helper(results[place], axes)
+        return results
+
     return run
 
 
 def _compile(
     module: fx.GraphModule, inputs: Sequence[Any], options: Options, needs_gradients: bool
 ) -> Function:
+    direct: Function | None = None
+
+    def compile_aten(aten_module: fx.GraphModule, _: object) -> Any:
+        nonlocal direct
+        facts = TracingContext.get().fw_metadata
+        partition = _partition(aten_module, facts, options, needs_gradients)
+        forward = partition.build().forward
+        # AOTAutograd's wrappers cost each call tens of microseconds.
+        if not partition.reasons and _needs_no_wrapper(module, facts):
+            direct = _unwrapped(forward, facts)
+        boxed: Any = functools.partial(forward)
+        boxed._boxed_call = True
+        return boxed
+
     def refuse_training(*_: object) -> None:
         raise _IsTraining
 
     with keeping_composites():
-        return aot_autograd(
-            inference_compiler=lambda aten_module, _: _compile_aten(aten_module, options, needs_gradients),
-            fw_compiler=refuse_training,
-            decompositions=decompositions(),
+        wrapped = aot_autograd(
+            inference_compiler=compile_aten, fw_compiler=refuse_training, decompositions=decompositions()
         )(module, inputs)
+    return direct or wrapped
 
 
 def _compile_with_gradients(

@@ -38,7 +38,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
 def let_dynamo_trace_fast_paths() -> None:
     """PyTorch has no shape rules for these, so Dynamo would end the graph there and run them unseen."""
-    for name in ("_native_multi_head_attention", "_transformer_encoder_layer_fwd"):
+    for name in ("_native_multi_head_attention", "_transformer_encoder_layer_fwd", "_thnn_fused_gru_cell"):
         if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", "Meta"):
             torch.library.register_fake(f"aten::{name}", FORMULAS[name])
 

@@ -83,6 +83,33 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any, **masks: Any) 
     return x
 
 
+def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
+    return gates if bias is None else gates + bias
+
+
+@_formula("_thnn_fused_lstm_cell")
+def _lstm_cell(
+    x: Tensor, h: Tensor, cell: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """nn.LSTMCell on a GPU, after its products. The last result is only for the backward pass."""
+    written, kept, new, shown = (_biased(x, input_bias) + _biased(h, hidden_bias)).chunk(4, 1)
+    cell = kept.sigmoid() * cell + written.sigmoid() * new.tanh()
+    return shown.sigmoid() * cell.tanh(), cell, torch.zeros_like(x)
+
+
+@_formula("_thnn_fused_gru_cell")
+def _gru_cell(
+    x: Tensor, h: Tensor, state: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Likewise nn.GRUCell."""
+    x_reset, x_kept, x_new = _biased(x, input_bias).chunk(3, 1)
+    h_reset, h_kept, h_new = _biased(h, hidden_bias).chunk(3, 1)
+    new = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
+    return new + (x_kept + h_kept).sigmoid() * (state - new), state.new_zeros(
+        state.shape[0], 5 * state.shape[1]
+    )
+
+
 @_formula("_cdist_forward")
 def _distances(x: Tensor, y: Tensor, p: float, compute_mode: int | None) -> Tensor:
     distances: Tensor = torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)

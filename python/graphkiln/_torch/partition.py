@@ -74,16 +74,17 @@ class Partition:
         self._theirs = set(calls) - self._ours
 
         self._graph = fx.Graph()
+        self._arguments = self._graph.placeholder("arguments")
+        self._places = {node: place for place, node in enumerate(module.graph.find_nodes(op="placeholder"))}
         self._made: dict[Node, Node] = {}
         self._symbols: dict[Any, Node] = {}
         self._constants: dict[Node, torch.Tensor] = {}
 
     def build(self) -> fx.GraphModule:
-        """The graph, with calls of pieces in the place of graphkiln's operators."""
-        for node in self._nodes:
-            if node.op in ("placeholder", "get_attr"):
-                self._copy(node)
-            if node.op == "get_attr" and isinstance(value_of(node), torch.Tensor):
+        """The graph, with calls of pieces in the place of graphkiln's operators. It takes one sequence."""
+        for node in self._module.graph.find_nodes(op="get_attr"):
+            self._copy(node)
+            if isinstance(value_of(node), torch.Tensor):
                 self._constants[node] = operator.attrgetter(str(node.target))(self._module)
         levels = self._levels()
         theirs = [node for node in self._nodes if _producer(node) in self._theirs]
@@ -174,7 +175,7 @@ class Partition:
         def run_piece(*arguments: Any) -> Any:
             return piece(*arguments)
 
-        weights, tensors = (tuple(map(self._fetch, part)) for part in (piece.weights, piece.tensors))
+        weights, tensors = self._fetch_all(piece.weights), self._fetch_all(piece.tensors)
         results = self._graph.call_function(
             run_piece, (weights, tensors, tuple(map(self._symbol, piece.symbols)))
         )
@@ -185,10 +186,23 @@ class Partition:
         self._made[node] = self._graph.node_copy(node, self._fetch)
         return self._made[node]
 
+    def _fetch_all(self, nodes: list[Node]) -> Any:
+        """Hundreds of weights are picked far sooner at once than as a variable each."""
+        if len(nodes) < 2 or not all(node in self._places for node in nodes):
+            return tuple(map(self._fetch, nodes))
+        getter = operator.itemgetter(*(self._places[node] for node in nodes))
+
+        def pick(arguments: Any) -> Any:
+            return getter(arguments)
+
+        return self._graph.call_function(pick, (self._arguments,))
+
     def _fetch(self, node: Node) -> Node:
-        """Views and sizes are made when they are first needed."""
+        """Inputs, views and sizes are made when they are first needed."""
         if node in self._made:
             return self._made[node]
+        if node in self._places:
+            return self._graph.call_function(operator.getitem, (self._arguments, self._places[node]))
         if not is_size_query(node):
             return self._copy(node)
         size = expression(value_of(node))
@@ -201,13 +215,13 @@ class Partition:
         return self._symbols[symbol]
 
     def _read_symbol(self, symbol: Any) -> Node:
-        for node, made in self._made.items():
+        for node in (*self._places, *self._made):
             value = value_of(node)
             if isinstance(value, torch.SymBool) and expression(value).free_symbols == {symbol}:
-                return self._graph.call_function(int, (made,))
+                return self._graph.call_function(int, (self._fetch(node),))
             if isinstance(value, SYMBOLIC) and expression(value) == symbol:
-                return made
+                return self._fetch(node)
             for axis, size in enumerate(value.shape if isinstance(value, torch.Tensor) else ()):
                 if expression(size) == symbol:
-                    return self._graph.call_method("size", (made, axis))
+                    return self._graph.call_method("size", (self._fetch(node), axis))
         raise UnsupportedError(f"no input gives the value of the size {symbol}")

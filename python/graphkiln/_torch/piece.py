@@ -17,7 +17,7 @@ from .describe import Description, memory_order, value_of
 from .options import Options
 from .runner import Layout, Runner
 from .sizes import evaluator, expression
-from .watch import State, Watch, state_of
+from .watch import Identity, State, Watch, identify, state_of
 
 # Weights are no longer built in once this many programs in a row were outdated within so few calls.
 _MOST_WASTED_PROGRAMS = 3
@@ -71,7 +71,8 @@ class Piece:
         """Which weights are built in."""
         self._order: list[int] | None = None
         """The places of a program's inputs among the weights and then the tensors, if some are weights."""
-        self._variants: dict[tuple[int, ...], _Variant] = {}
+        self._variants: dict[Identity, _Variant] = {}
+        self._by_first_weight: dict[int, _Variant] = {}
         self._wasted = 0
         self._outdated: list[State | None] = []
         self._lock = threading.RLock()
@@ -82,13 +83,20 @@ class Piece:
         sizes, shapes = self._sizes_and_shapes(*symbols)
         with self._lock:
             frozen, passed = self._divide(weights, tensors)
-            if variant := self._variants.get(tuple(map(id, frozen))):
+            first = id(frozen[0]) if frozen else 0
+            # A program writes only its results, so the GPU may work while the weights are checked.
+            likely = self._by_first_weight.get(first) if self._is_gpu else None
+            early = likely.runner(passed, sizes, shapes) if likely else None
+            key = identify(frozen)
+            if variant := self._variants.get(key):
                 variant.calls += 1
-                # A program writes only its results, so the GPU may work while the weights are checked.
-                early = variant.runner(passed, sizes, shapes) if self._is_gpu else None
                 if variant.watch.holds(frozen):
-                    return variant.runner(passed, sizes, shapes) if early is None else early
-                self._drop(tuple(map(id, frozen)))
+                    if early is not None and variant is likely:
+                        return early
+                    self._by_first_weight[first] = variant
+                    return variant.runner(passed, sizes, shapes)
+                self._drop(key)
+            del variant, likely  # Their memory is free before the next program needs it.
             runner = self._build(weights)
             return runner(self._divide(weights, tensors)[1], sizes, shapes)
 
@@ -101,10 +109,11 @@ class Piece:
         given = (*weights, *tensors)
         return [weights[place] for place in self._frozen], [given[place] for place in self._order]
 
-    def _drop(self, key: tuple[int, ...]) -> None:
+    def _drop(self, key: Identity) -> None:
         if variant := self._variants.pop(key, None):
             self._wasted = self._wasted + 1 if variant.calls < _FEW_CALLS else 0
             self._outdated = variant.watch.states
+            self._by_first_weight.clear()
 
     def _thaw(self, places: list[int], why: str) -> None:
         if not places:
@@ -119,6 +128,7 @@ class Piece:
         place_of = {node: place for place, node in enumerate(self.weights + self.tensors)}
         self._order = [place_of[node] for node in self._inputs if node not in built_in]
         self._variants.clear()
+        self._by_first_weight.clear()
         self._wasted = 0
 
     def _build(self, weights: Sequence[Tensor]) -> Runner:
@@ -134,7 +144,7 @@ class Piece:
         values = self._constants | {self.weights[place]: weights[place] for place in self._frozen}
         inputs = [(layout, values.get(node)) for node, layout in self._inputs.items()]
         runner = Runner(self._description, inputs, self._outputs, self._device, self._options)
-        key = tuple(id(weights[place]) for place in self._frozen)
+        key = identify([weights[place] for place in self._frozen])
         variant = self._variants[key] = _Variant(runner, Watch([states[place] for place in self._frozen]))
         # Storages are watched, not tensors: `Module.to` may swap those, which a weak reference forbids.
         storages = [weights[place].untyped_storage() for place in self._frozen]

@@ -40,7 +40,7 @@ class Layout:
 
 
 class Runner:
-    """A program with the values of some inputs built in."""
+    """A program with the values of some inputs built in. It runs only while those live, unchanged."""
 
     def __init__(
         self,
@@ -54,9 +54,16 @@ class Runner:
         self._gpu = device.index if device.type == "cuda" else None
         self._inputs = [layout for layout, weight in inputs if weight is None]
         self._outputs = outputs
-        # The program borrows these.
-        self._weights = [None if x is None else layout.dense(x.detach()).cpu() for layout, x in inputs]
-        self._program = parse(description, [None, *self._weights], copies=False)
+        weights = [None if x is None else layout.dense(x.detach()).cpu() for layout, x in inputs]
+        self._program = parse(description, [None, *weights], copies=False)
+        # The program borrows its weights. Holding the caller's own would keep a dropped model alive.
+        self._copies = [
+            weight
+            for weight, (_, given) in zip(weights, inputs, strict=True)
+            if weight is not None
+            and given is not None
+            and weight.untyped_storage() is not given.untyped_storage()
+        ]
         if options.precision:
             (quantize_fp16 if options.precision == "fp16" else quantize_bf16)(self._program)
         target = get_target("cpu") if self._gpu is None else get_target("gpu", device=self._gpu)

@@ -54,9 +54,9 @@ def evaluator(value: object, symbols: Sequence[Any]) -> Callable[..., Any]:
         return "None" if part is None else str(PythonPrinter().doprint(part.xreplace(names)))
 
     parameters = ", ".join(map(str, names.values()))
-    function: Callable[..., Any] = eval(
-        f"lambda {parameters}: {source(value)}", {"math": math, "torch": torch}
-    )
+    scope = {"math": math, "torch": torch, "__name__": __name__}
+    function: Callable[..., Any] = eval(f"lambda {parameters}: {source(value)}", scope)
+    function.__name__ = "evaluate"  # An FX graph cannot call a lambda.
     return function
 
 

@@ -21,6 +21,7 @@ _storage_address: Callable[[Tensor], int] = torch._C._data_address  # type: igno
 _WORDS_AT_ONCE = 1 << 20
 
 State = tuple[object, ...]
+Identity = tuple[object, ...]
 
 
 class _Marks:
@@ -69,22 +70,21 @@ def state_of(tensor: Tensor) -> State | None:
         )
 
 
+def identify(weights: Sequence[Tensor]) -> Identity:
+    """Where they lie, for as long as their storages live. Dynamo's guards cover their shapes and strides."""
+    return *map(id, map(Tensor.untyped_storage, weights)), *map(Tensor.storage_offset, weights)
+
+
 class Watch:
     """The states of some weights, at the time when a program took their values."""
 
     def __init__(self, states: Sequence[State | None]) -> None:
         self.states = list(states)
-        self._addresses = [state and state[1] for state in states]
-        self._offsets = [state and state[2] for state in states]
         self._renewals = -1
 
     def holds(self, weights: Sequence[Tensor]) -> bool:
-        if (
-            self._renewals == _Marks.renewals
-            and all(map(_is_marked, weights))
-            and list(map(_storage_address, weights)) == self._addresses
-            and list(map(Tensor.storage_offset, weights)) == self._offsets
-        ):
+        """`weights` have the identity of those that it was made for."""
+        if self._renewals == _Marks.renewals and all(map(_is_marked, weights)):
             return True
         renewals = _Marks.renewals
         if list(map(state_of, weights)) != self.states:
