@@ -23,6 +23,7 @@ target_link_libraries(gk_saved PRIVATE nlohmann_json::nlohmann_json)
 # Every byte of a saved program passes through these.
 set_source_files_properties(src/base/content_hash.cpp src/saved/base64.cpp PROPERTIES COMPILE_OPTIONS -O2)
 gk_layer(quantize FOLDERS quantize LINKS gk_runtime)
+set_source_files_properties(src/quantize/rounding.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # These have dependencies or generated files of their own.
 foreach(folder src/targets/cpu src/targets/gpu src/targets/cuda src/targets/hip src/targets/vendors

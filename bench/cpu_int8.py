@@ -55,7 +55,7 @@ def ours(path: Path, calibration: list[Inputs] | None = None) -> Run:
 
 
 def without_biases(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The exporter gave each convolution a computed bias of 0, which keeps the peer from folding batch norms."""
+    """Each convolution has a computed bias of 0, which keeps the peer from folding the batch norms."""
     for node in model.graph.node:
         if node.op_type == "Conv":
             del node.input[2:]

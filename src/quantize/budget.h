@@ -9,7 +9,7 @@
 namespace gk::quantize {
 
 /// What int8 is held to when no budget is given.
-inline constexpr double kDefaultBudget = 0.05;
+inline constexpr double kDefaultBudget = 0.04;
 
 struct Choice {
   Selection narrow;
@@ -19,9 +19,9 @@ struct Choice {
 
 /// `expected` holds the wide model's outputs for each set of calibration inputs.
 ///
-/// A budget that was given holds for every set. The default one is a share of the median set's spread, and
-/// is given up rather than leave most layers wide.
-Choice meet_budget(const Rewriter& rewriter, const Options& options,
+/// A budget that was given holds for every set. The default one is a share of the outputs' spread, holds for
+/// three sets in four, and is given up rather than leave most layers wide.
+Choice meet_budget(Rewriter& rewriter, const Options& options,
                    const std::vector<std::vector<Tensor>>& expected);
 
 }  // namespace gk::quantize

@@ -130,7 +130,7 @@ Report quantize(ir::Module& module, const Options& options) {
   if (is_checked) inside.precision = Precision::int8;
   const std::vector<LayerReport> in_bodies = narrow_bodies(wide, inside);
 
-  const Rewriter rewriter(wide, options, calibration);
+  Rewriter rewriter(wide, options, calibration);
   const Choice choice =
       is_checked ? meet_budget(rewriter, options, calibration.outputs) : Choice{rewriter.candidates()};
   if (is_checked && options.error_budget && !choice.error)

@@ -1,15 +1,13 @@
 #include "quantize/rewrite.h"
 
 #include <algorithm>
-#include <limits>
 #include <tuple>
 
-#include "ops/builders/elementwise.h"
-#include "ops/builders/quantization.h"
 #include "passes/pipeline.h"
 #include "passes/weights.h"
 #include "quantize/activations.h"
 #include "quantize/int4.h"
+#include "quantize/rounding.h"
 
 namespace gk::quantize {
 namespace {
@@ -36,65 +34,8 @@ Values products_of(const std::vector<Layer>& layers, const std::vector<std::size
   return products;
 }
 
-/// fn(a, b), stored as `type`.
-Value typed_map(Builder& b, Fn fn, Value first, Value second, DType type) {
-  ir::Attributes attributes{{"fn", fn}};
-  if (type != first->dtype()) attributes.set({"type", type});
-  return b.make(Op::map, {first, b.broadcast(second, first->dims())}, attributes);
-}
-
-/// For each output, the largest size of a weight, or if `pairs` of the sum of two neighbouring inputs' too.
-Value weight_peaks(Builder& b, Value grouped, bool pairs) {
-  const auto peak = [&](Value x) { return b.reduce(Fn::max, b.map(Fn::abs, {x}), {2, 3}); };
-  if (!pairs || grouped->dim(2).value() % 4 != 0) return peak(grouped);
-  const auto half = [&](std::int64_t first) {
-    return b.slice(grouped, 2, first, grouped->dim(2).value() / 2, 2);
-  };
-  // |a| + |b| if their signs agree, and else the larger.
-  const Value larger = b.map(Fn::max, {b.map(Fn::abs, {half(0)}), b.map(Fn::abs, {half(1)})});
-  return peak(b.map(Fn::max, {larger, b.map(Fn::abs, {b.add(half(0), half(1))})}));
-}
-
-/// The layer's result, plus an optional bias, from its encoded input. The target quantizes the weights, with
-/// a scale for each output channel, when it loads them.
-Value narrow_product(Builder& b, const Layer& layer, Value stored, const Encoding& encoding, Value bias,
-                     DType type, const Options& options) {
-  const Value weights = grouped_weights(b, layer.product);
-  const auto by_input = [&](const std::vector<double>& values) {
-    return b.reshape(vector_constant(b, values), {weights->dim(0), 1, weights->dim(2), 1});
-  };
-  const DType narrow = is_float(encoding.type) ? encoding.type : DType::i8;
-  const Value stepped = b.mul(weights, by_input(encoding.step));
-  const Value peak = weight_peaks(b, stepped, options.bounds_pairs && encoding.type == DType::u8);
-  const Value scale = ops::map_scalar(b, Fn::max, ops::map_scalar(b, Fn::div, peak, max_value(narrow)),
-                                      std::numeric_limits<float>::min());
-  const Value codes = ops::quantize(b, stepped, {scale}, narrow);
-
-  ir::Attributes attributes = layer.product->attributes;
-  attributes.set({"type", DType::f32});
-  const Value sums =
-      b.make(layer.product->op, {stored, ungrouped_weights(b, layer.product, codes)}, attributes);
-  const auto by_output = [&](Value vector) { return along(b, vector, sums, layer.channel_axis()); };
-
-  if (bias != nullptr) bias = by_output(b.convert(bias, DType::f32));
-  if (!is_float(narrow)) {
-    // Makes the result exact for the mean input, which takes out both the zeros and the bias of rounding.
-    std::vector<double> stored_mean;
-    for (std::size_t c = 0; c < encoding.step.size(); ++c)
-      stored_mean.push_back(encoding.mean[c] / encoding.step[c] +
-                            (encoding.zero.empty() ? 0 : encoding.zero[c]));
-    const Value made = b.mul(ops::dequantize(b, codes, {scale}), by_input(stored_mean));
-    const Value lack =
-        by_output(b.reduce(Fn::add, b.sub(b.mul(weights, by_input(encoding.mean)), made), {2, 3}));
-    bias = bias == nullptr ? lack : b.add(bias, lack);
-  }
-  if (bias == nullptr) return typed_map(b, Fn::mul, sums, by_output(scale), type);
-  return typed_map(b, Fn::add, b.mul(sums, by_output(scale)), bias, type);
-}
-
 /// Replaces the layer and its bias, and returns the new result.
-Value replace_layer(Builder& b, const Layer& layer, Value stored, const Encoding& encoding,
-                    const Options& options) {
+Value replace_layer(Builder& b, const Layer& layer, Value stored, const Recipe& recipe) {
   Value result = layer.product;
   Value bias = nullptr;
   if (result->used_once() && result->users[0]->is(Fn::add)) {
@@ -106,7 +47,7 @@ Value replace_layer(Builder& b, const Layer& layer, Value stored, const Encoding
   }
   b.set_origin(layer.product->origin);
   const Value narrow =
-      b.reshape(narrow_product(b, layer, stored, encoding, bias, result->dtype(), options), result->dims());
+      b.reshape(narrow_product(b, layer, stored, recipe, bias, result->dtype()), result->dims());
   b.module().replace(result, narrow);
   return narrow;
 }
@@ -151,6 +92,16 @@ Selection Rewriter::candidates() const {
   return selection;
 }
 
+bool Rewriter::refine() {
+  if (options_.precision == Precision::int8) codes_ = round_together(module_, options_, sources_);
+  return !codes_.empty();
+}
+
+Recipe Rewriter::recipe(std::size_t layer) const {
+  return {sources_[layers_[layer].source].value(), options_.bounds_pairs,
+          codes_.empty() ? Tensor() : codes_[layer]};
+}
+
 void Rewriter::narrow_source(ir::Module& module, const std::vector<Layer>& layers,
                              const std::vector<std::size_t>& readers, const Selection& shortcuts) const {
   const Layer& first = layers[readers[0]];
@@ -169,7 +120,7 @@ void Rewriter::narrow_source(ir::Module& module, const std::vector<Layer>& layer
     user->attributes.set({"type", user->dtype()});
   }
   for (const std::size_t i : readers) {
-    const Value result = replace_layer(builder, layers[i], stored, encoding, options_);
+    const Value result = replace_layer(builder, layers[i], stored, recipe(i));
     if (!shortcuts[i] || !result->used_once()) continue;
     const Value sum = result->users[0];
     const Value waiting = encode(builder, result, 1, shortcuts_[i].value(), true);
@@ -237,7 +188,7 @@ ir::Module Rewriter::switchable() const {
     } else {
       const Encoding& encoding = sources_[layer.source].value();
       const Value stored = encode(builder, layer.input(), layer.channel_axis(), encoding, false);
-      narrow = narrow_product(builder, layer, stored, encoding, nullptr, product->dtype(), options_);
+      narrow = narrow_product(builder, layer, stored, recipe(i), nullptr, product->dtype());
     }
     const Value wide = builder.remake(*product, product->inputs);
     module.replace(product, builder.select(is_narrow(i), builder.reshape(narrow, wide->dims()), wide));

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "quantize/encoding.h"
+#include "quantize/product.h"
 
 namespace gk::quantize {
 
@@ -23,6 +23,9 @@ class Rewriter {
   /// Those without an obstacle.
   Selection candidates() const;
 
+  /// Rounds int8 weights with more care from now on. False if it cannot.
+  bool refine();
+
   /// With the selected layers narrow, and the tensors between them too.
   ir::Module narrowed(const Selection& selection) const;
   /// With every candidate in both forms, and a last parameter: a bool for each layer, which picks the narrow
@@ -30,6 +33,7 @@ class Rewriter {
   ir::Module switchable() const;
 
  private:
+  Recipe recipe(std::size_t layer) const;
   void narrow_source(ir::Module& module, const std::vector<Layer>& layers,
                      const std::vector<std::size_t>& readers, const Selection& shortcuts) const;
 
@@ -39,6 +43,7 @@ class Rewriter {
   std::vector<Layer> layers_;
   std::vector<std::optional<Encoding>> sources_;
   std::vector<std::optional<Encoding>> shortcuts_;
+  std::vector<Tensor> codes_;  ///< By layer, once refined.
 };
 
 /// Gives 4-bit weights to the layers inside branches and loops, and lists them.

@@ -7,6 +7,7 @@ from pathlib import Path
 import classify
 import numpy as np
 import pytest
+import quantized_accuracy
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from support import compiled, oracle, relative_rms, run
@@ -86,6 +87,22 @@ def test_one_compiled_bert_runs_every_shape(minilm, target, tmp_path, monkeypatc
             assert relative_rms(got[rows], want) < tolerance, (batch, length)
     assert program.get_compile_report() == report
     assert set(tmp_path.rglob("*")) == cached
+
+
+@pytest.mark.filterwarnings("ignore:.*layers stay wide")
+@pytest.mark.parametrize("target", ["cpu", "gpu"], indirect=True)
+def test_int8_resnet50_keeps_its_answers(target):
+    figures = quantized_accuracy.resnet(target, "int8", count=100)
+    assert figures["top-1 agreement"] >= 0.97
+    assert figures["error"] < 0.08
+
+
+@pytest.mark.filterwarnings("ignore:.*layers stay wide")
+@pytest.mark.parametrize("target", ["cpu", "gpu"], indirect=True)
+def test_int8_minilm_keeps_its_embeddings(target):
+    figures = quantized_accuracy.minilm(target, "int8", count=64)
+    assert figures["least cosine"] >= 0.99
+    assert figures["error"] < 0.08
 
 
 def test_the_demo_takes_the_users_image(tmp_path):

@@ -138,6 +138,22 @@ def test_a_budget_of_nothing_keeps_all_wide_and_says_so():
     assert errors(program, model, IMAGES[:1])[0] < 1e-5
 
 
+def test_weights_are_rounded_together_before_any_layer_is_widened():
+    """The channels are near copies of each other, and two large weights make the others coarse."""
+    random = np.random.default_rng(0)
+    w = random.normal(size=(64, 32))
+    w[:2] = [[12], [-12]]
+    model = with_weights("g (float[n, 64] x) => (float[n, 32] y) { y = MatMul(x, w) }", {"w": w - w.mean(0)})
+    sets = [
+        {"x": (random.normal(size=(500, 1)) + random.normal(0, 0.2, (500, 64))).astype("f")} for _ in "ab"
+    ]
+    graphkiln.quantize_int8(plain := parse(model), CPU, sets[:1], error_budget=np.inf)
+    calibrated, unseen = errors(plain, model, sets)
+    report = graphkiln.quantize_int8(careful := parse(model), CPU, sets[:1], error_budget=0.9 * calibrated)
+    assert precisions(report) == {"y": "int8"}
+    assert errors(careful, model, sets[1:])[0] < 0.9 * unseen
+
+
 def test_int8_keeps_ruinous_layers_wide_by_default():
     program = parse(model := cancelling_layer())
     with pytest.warns(graphkiln.CompileWarning, match="of 4 layers stay wide"):

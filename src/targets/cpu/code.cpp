@@ -53,7 +53,11 @@ std::unique_ptr<Step> plan_step(const Site& site, const Policy& policy) {
   if (policy.library != nullptr && wants_onednn(site.kernel, policy.settings, policy.options)) {
     consider([&] { return onednn::plan_step(site, *policy.library, policy.settings.prefer_onednn); });
   }
-  if (conv != nullptr && policy.options.fast_math && is_float(conv->x.type))
+  // Its sums of integers are not exact, which will do only if they are rounded to bytes.
+  const auto stores_bytes = [&] {
+    return size_of(site.plan.buffers[site.kernel.stores[0].buffer].type) == 1;
+  };
+  if (conv != nullptr && policy.options.fast_math && (is_float(conv->x.type) || stores_bytes()))
     consider([&] { return plan_winograd(site, *conv); });
   consider([&] { return plan_exactly(site); });
   return fastest_of(std::move(candidates));

@@ -13,6 +13,7 @@ namespace {
 
 using enum DType;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 /// Integers up to `most` on either side of 0.
 Value codes(Graph& g, const Ints& shape, std::int64_t most) {
@@ -79,6 +80,38 @@ TEST(CpuInt8, SumsAreExactAndRequantized) {
     g.output(matmul(g, g.input({2, 5, 30}, input), g.input({2, 30, 9}, i8)));
     EXPECT_THAT(g.expect_matches(), HasSubstr("int8 "));
   }
+}
+
+TEST(CpuInt8, TheLargestCodesDoNotSaturate) {
+  const auto filled = [](DType type, const Ints& shape, Index value) {
+    return Tensor::of_ints(type, shape, Ints(element_count(shape), value));
+  };
+  Graph g;
+  g.tolerance = 0;
+  const Value x = g.input(filled(u8, {7, 64}, 255));
+  for (const Index weight : {127, -128, 64, -64})
+    g.output(matmul(g, x, g.b.constant(filled(i8, {64, 24}, weight))));
+  g.expect_matches();
+}
+
+TEST(CpuInt8, WinogradOnlyWhereSumsAreRounded) {
+  Graph g;
+  const Value x = g.input({1, 32, 16, 16}, u8);
+  const auto sums = [&] { return conv(g, x, codes(g, {32, 32, 3, 3}, 127), 1, 1); };
+  g.output(g.b.convert(sums(), i32));
+  EXPECT_THAT(g.expect_matches(), Not(HasSubstr("winograd")));
+
+  Graph rounded;
+  const Value y =
+      conv(rounded, rounded.input({1, 32, 16, 16}, u8), codes(rounded, {32, 32, 3, 3}, 127), 1, 1);
+  const Value bytes =
+      ops::round_to_quantized(rounded.b, rounded.b.mul(y, scales(rounded, {}, -12)), nullptr, i8);
+  rounded.output(rounded.b.convert(bytes, f32));
+  rounded.output(conv(rounded, bytes, rounded.b.full({1, 32, 1, 1}, i8, 1), 1, 0));
+  // A sum that lies next to a tie may round either way.
+  rounded.floor = 1000;
+  rounded.tolerance = 2e-3;
+  EXPECT_THAT(rounded.expect_matches(all_settings().front()), HasSubstr("winograd"));
 }
 
 TEST(CpuInt8, OnednnDoesTheEpilogueToo) {
