@@ -24,7 +24,7 @@ class CppQuantize : public testing::Test {
  protected:
   static migraphx::program layer() {
     const migraphx::program program;
-    const migraphx::module main = program.get_main_module();
+    migraphx::module main = program.get_main_module();
     const migraphx::instruction weights = main.add_literal(kMatrix, wave(0.3F).data());
     main.add_return(main.add_instruction("dot", {main.add_parameter("x", kMatrix), weights}));
     return program;
