@@ -192,6 +192,12 @@ def test_layers_that_are_views_of_one_buffer(device):
         assert_agree(strict(layer)(x), layer(x))
 
 
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_an_lstm_of_fixed_sizes(device):
+    model, x = nn.LSTM(4, 3).to(device), torch.randn(2, 5, 4, device=device)
+    assert_agree(strict(model)(x), model(x))
+
+
 def test_views_with_open_sizes(device):
     def function(x, y):
         return x.flatten(), y.sin().chunk(2), (x + 1).view_as(y)

@@ -58,6 +58,18 @@ def test_a_size_that_is_a_multiple(target):
         run(program, x=torch.arange(7.0))
 
 
+def test_the_last_states_of_an_lstm(target):
+    model, x = (
+        nn.LSTM(4, 3, 2, bidirectional=True, batch_first=True).requires_grad_(False),
+        torch.randn(2, 5, 4),
+    )
+    program = graphkiln.from_torch(export(model, (x,)))
+    program.compile(graphkiln.get_target(target))
+    y, states = model(x)
+    for actual, expected in zip(run(program, input=x), (y, *states), strict=True):
+        np.testing.assert_allclose(actual, expected.numpy(), atol=1e-4, strict=True)
+
+
 def test_random_numbers(target):
     model = Function(lambda x: (torch.randn_like(x), torch.rand_like(x)))
     program = graphkiln.from_torch(export(model, (torch.ones(10000),)))

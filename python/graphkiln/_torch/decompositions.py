@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
-from torch._decomp import get_decompositions
+from torch import Tensor
+from torch._decomp import get_decompositions, meta_table
 from torch._export.utils import _is_preservable_cia_op, _special_op_to_preserve_cia
+from torch._subclasses import fake_impls
 from torch.export.exported_program import _override_composite_implicit_decomp
+from torch.utils._pytree import tree_leaves
 
 from .describe import aten, lowered_operators, operator_name
 from .formulas import FORMULAS
@@ -20,6 +24,7 @@ _ALSO_DECOMPOSED = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional as_strided_copy dist
     narrow_copy native_dropout permute_copy tril_indices triu_indices unbind_copy.int view_copy
 """.split()  # noqa: SIM905
+_RECURRENT = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
 
 
 def _operator(name: str) -> Any:
@@ -43,10 +48,33 @@ def let_dynamo_trace_fast_paths() -> None:
             torch.library.register_fake(f"aten::{name}", FORMULAS[name])
 
 
-def keeping_composites() -> AbstractContextManager[None]:
+def _recurrent_results(mode: Any, op: Any, *arguments: Any, **named: Any) -> tuple[Tensor, ...]:
+    given = dict(zip((parameter.name for parameter in op._schema.arguments), arguments, strict=False)) | named
+    x, states = given["input"], tree_leaves(given["hx"])
+    steps, batch = (x.shape[1], x.shape[0]) if given["batch_first"] else x.shape[:2]
+    with mode:
+        y = x.new_empty(steps, batch, states[0].shape[2] * (2 if given["bidirectional"] else 1))
+        return y.transpose(0, 1) if given["batch_first"] else y, *(h.new_empty(h.shape) for h in states)
+
+
+@contextmanager
+def shaping_recurrent_layers() -> Iterator[None]:
+    """PyTorch finds their shapes by unrolling them, and gives an LSTM's last states an axis too many."""
+    layers = [op for op in _RECURRENT if not fake_impls._is_op_registered_to_fake_rule(op)]
+    fake_impls.register_op_impl(layers)(_recurrent_results)
+    try:
+        # Only for an operator in this table does a fake tensor look past the decomposition.
+        with mock.patch.dict(meta_table, dict.fromkeys(layers, _recurrent_results)):
+            yield
+    finally:
+        for op in layers:
+            fake_impls._deregister_op_impl(op)
+
+
+@contextmanager
+def keeping_composites() -> Iterator[None]:
     """Within it, tracing keeps operators such as attention, which the dispatcher would take apart."""
     composites = [op for op in map(_operator, lowered_operators()) if op and _is_preservable_cia_op(op)]
-    context: AbstractContextManager[None] = _override_composite_implicit_decomp(
-        dict.fromkeys(composites, _special_op_to_preserve_cia)
-    )
-    return context
+    kept = dict.fromkeys(composites, _special_op_to_preserve_cia)
+    with shaping_recurrent_layers(), _override_composite_implicit_decomp(kept):
+        yield

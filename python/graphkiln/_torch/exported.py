@@ -8,7 +8,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from .._errors import InvalidInputError, UnsupportedError
 from .._program import program
-from .decompositions import decompositions
+from .decompositions import decompositions, shaping_recurrent_layers
 from .describe import Description, explain, operator_calls, parse, value_of
 
 
@@ -46,7 +46,8 @@ def read_exported(exported: ExportedProgram) -> program:
         raise InvalidInputError(
             f"expected the result of torch.export.export(model, inputs), but got a {type(exported).__name__}"
         )
-    exported = exported.run_decompositions(dict(decompositions()))
+    with shaping_recurrent_layers():
+        exported = exported.run_decompositions(dict(decompositions()))
     for spec in exported.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
             raise UnsupportedError(
