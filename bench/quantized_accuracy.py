@@ -90,8 +90,8 @@ def relative_rms(got: np.ndarray, want: np.ndarray) -> float:
     return float(np.linalg.norm(got - want) / np.linalg.norm(want))
 
 
-def resnet(target: str, precision: str, count: int, folder: Path | None = None) -> dict[str, float]:
-    model, images = classify.pretrained_resnet50().SerializeToString(), photographs(folder)
+def resnet(target: str, precision: str, count: int, images: Sequence[Image.Image]) -> dict[str, float]:
+    model = classify.pretrained_resnet50().SerializeToString()
     calibration = crops(images, 2 * len(images), seed=0)
     sets = [{"image": classify.to_input(image)} for image in images]
     sets += crops(images, count - len(sets), seed=1)
@@ -177,7 +177,9 @@ def main() -> None:
             show(name, perplexity(given.target, given.precisions, given.count or 16, name, folder))
     for precision in given.precisions:
         if given.model == "resnet":
-            show(precision, resnet(given.target, precision, given.count or 400, given.photographs))
+            show(
+                precision, resnet(given.target, precision, given.count or 400, photographs(given.photographs))
+            )
         elif given.model == "minilm":
             show(precision, minilm(given.target, precision, given.count or 400))
 

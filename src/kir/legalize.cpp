@@ -54,6 +54,7 @@ Ancestry legalize(ir::Module& module, const Capabilities& capabilities, std::vec
   Ancestry ancestry(module.id_limit());
   Values pending = module.sorted();
   std::reverse(pending.begin(), pending.end());
+  int widened = 0;
   while (!pending.empty()) {
     Value value = pending.back();
     pending.pop_back();
@@ -65,8 +66,10 @@ Ancestry legalize(ir::Module& module, const Capabilities& capabilities, std::vec
     Value replacement = nullptr;
     if (ops::is_narrow_product(*value)) {
       if (has_kernel(value, capabilities)) continue;
-      notes.push_back(format("{} at node {} has no {}-bit kernel on this target, and is computed in floats",
-                             value->op, quote(value->origin), ops::is_int4_product(*value) ? 4 : 8));
+      if (widened++ == 0) {
+        notes.push_back(format("{} at node {} has no {}-bit kernel on this target, and is computed in floats",
+                               value->op, quote(value->origin), ops::is_int4_product(*value) ? 4 : 8));
+      }
       replacement = ops::widen_product(builder, value, capabilities.widened_factors);
     } else if (is_anchor(value) && !value->is(Op::norm)) {
       replacement = unify_types(builder, value);
@@ -81,6 +84,7 @@ Ancestry legalize(ir::Module& module, const Capabilities& capabilities, std::vec
     const Values added = module.added_since(first_new);
     pending.insert(pending.end(), added.rbegin(), added.rend());
   }
+  if (widened > 1) notes.back() += format(", as are {} more narrow products", widened - 1);
   module.remove_dead_code();
   return ancestry;
 }

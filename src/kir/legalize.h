@@ -12,7 +12,7 @@ namespace gk::kir {
 using Ancestry = std::vector<std::string_view>;
 
 /// Decomposes everything that the target has no kernel for, and gives the operands of each anchor one type.
-/// `notes` gets a line for each narrow product that is computed in floats.
+/// `notes` gets a line if narrow products are computed in floats.
 Ancestry legalize(ir::Module& module, const Capabilities& capabilities, std::vector<std::string>& notes);
 
 }  // namespace gk::kir

@@ -34,6 +34,8 @@ void narrow(api::Program& program, const Options& options,
       .precision = *options.narrow, .error_budget = options.error_budget, .group_size = options.group_size};
   api::Target target;
   if (chosen.needs_calibration()) {
+    // Optimizing can find limits on sizes, which generated inputs have to keep.
+    program.optimize();
     const bool has_folder = !options.calibration_folder.empty();
     chosen.calibration = has_folder ? read_calibration(options.calibration_folder) : samples();
     chosen.is_generated = are_generated && !has_folder;
