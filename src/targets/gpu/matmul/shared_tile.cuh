@@ -2,6 +2,7 @@
 #pragma once
 
 #include "targets/gpu/matmul/position.cuh"
+#include "targets/gpu/matmul/split_sums.cuh"
 
 namespace gk::gpu::device {
 
@@ -15,30 +16,9 @@ struct SharedTile {
 
   static GK_DEVICE f32* data() { return reinterpret_cast<f32*>(shared_memory()); }
 
-  /// The grid's y splits a tile. The last of its blocks to arrive adds up all their sums, in a fixed order,
-  /// and returns true.
   GK_DEVICE bool add_partial_sums(f32* partial_sums, u32* counters) const {
-    constexpr int kArea = Rows * Columns;
-    const int count = rows * Columns;
-    f32* all = partial_sums + static_cast<i64>(blockIdx.x) * gridDim.y * kArea;
-    const auto in_tile = [](int i) { return data() + i / Columns * kPitch + i % Columns; };
-    for (int i = 4 * static_cast<int>(threadIdx.x); i < count; i += 4 * Threads) {
-      store(all + blockIdx.y * kArea + i, load<4>(in_tile(i)));
-    }
-    if (!is_last_block(counters + blockIdx.x, gridDim.y)) return false;
-    for (int i = 4 * static_cast<int>(threadIdx.x); i < count; i += 4 * Threads) {
-      Vec<f32, 4> total = {};
-#pragma unroll 4
-      for (u32 split = 0; split < gridDim.y; ++split) {
-        const auto* word = reinterpret_cast<const Word<16>::Type*>(all + split * kArea + i);
-        const auto values = bit_cast<Vec<f32, 4>>(load_coherent(word));
-#pragma unroll
-        for (int lane = 0; lane < 4; ++lane) total[lane] += values[lane];
-      }
-      store(in_tile(i), total);
-    }
-    __syncthreads();
-    return true;
+    return add_split_sums<Rows, Columns, Threads>(
+        rows, partial_sums, counters, [](int row, int column) { return data() + row * kPitch + column; });
   }
 
   /// Runs the epilogue, for a tile that starts at this place of the result.

@@ -4,6 +4,7 @@
 
 #include "targets/gpu/device/tile_copy.cuh"
 #include "targets/gpu/matmul/position.cuh"
+#include "targets/gpu/matmul/split_sums.cuh"
 #include "targets/gpu/matmul/tiled_sums.cuh"
 
 namespace gk::gpu::device {
@@ -291,29 +292,10 @@ class TiledKernel {
     await_copies<true, 0>();
   }
 
-  /// The last block of a split tile to arrive adds up all their sums, in a fixed order, and returns true.
   GK_DEVICE bool add_partial_sums() const {
-    constexpr int kArea = kRows * kColumns;
-    const int count = lesser(kRows, p_.m - row_) * kColumns;
-    f32* all = p_.partial_sums + static_cast<i64>(blockIdx.x) * gridDim.y * kArea;
-    const auto place = [](int i) { return in_tile(i / kColumns, i % kColumns); };
-    for (int i = 4 * static_cast<int>(threadIdx.x); i < count; i += 4 * kThreads) {
-      store(all + blockIdx.y * kArea + i, load<4>(place(i)));
-    }
-    if (!is_last_block(p_.counters + blockIdx.x, gridDim.y)) return false;
-    for (int i = 4 * static_cast<int>(threadIdx.x); i < count; i += 4 * kThreads) {
-      Vec<f32, 4> total = {};
-#pragma unroll 4
-      for (u32 split = 0; split < gridDim.y; ++split) {
-        const auto* word = reinterpret_cast<const Word<16>::Type*>(all + split * kArea + i);
-        const auto values = bit_cast<Vec<f32, 4>>(load_coherent(word));
-#pragma unroll
-        for (int lane = 0; lane < 4; ++lane) total[lane] += values[lane];
-      }
-      store(place(i), total);
-    }
-    __syncthreads();
-    return true;
+    return add_split_sums<kRows, kColumns, kThreads>(
+        lesser(kRows, p_.m - row_), p_.partial_sums, p_.counters,
+        [](int row, int column) { return in_tile(row, column); });
   }
 
   GK_DEVICE void finish(int first_row) const {
