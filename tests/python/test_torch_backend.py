@@ -16,6 +16,7 @@ from torch_checks import assert_agree, strict, varied
 
 import graphkiln
 from graphkiln._torch.backend import compile_graph
+from graphkiln._torch.snapshot import Snapshot
 
 on_gpu = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 
@@ -115,6 +116,11 @@ def assign(model):
     model[0].weight.data = torch.randn_like(model[0].weight)
 
 
+def swap_data(model):
+    """Both storages keep their marks."""
+    model[1].bias.data, model[1].weight.data = model[1].weight.data, model[1].bias.data
+
+
 CHANGES = {
     "in_place": lambda model: model[0].weight.mul_(2),
     "through_data": lambda model: model[0].weight.data[1, 2].add_(5),
@@ -122,6 +128,8 @@ CHANGES = {
     "new_data": assign,
     "new_parameter": lambda model: setattr(model[0], "bias", nn.Parameter(model[0].bias + 1)),
     "state_dict": lambda model: model.load_state_dict(small("cpu").state_dict()),
+    "swap": lambda model: torch.utils.swap_tensors(model[1].bias, model[1].weight),
+    "swapped_data": swap_data,
     "dlpack": lambda model: torch.from_dlpack(model[0].bias.detach()).add_(1),
 }
 
@@ -135,6 +143,18 @@ def test_changed_weights_are_never_stale(device):
         change(model)
         assert not torch.equal(model(x), before), name
         assert_agree(compiled(x), model(x))
+
+
+def test_a_snapshot_sees_writes_and_moves(device):
+    buffer = torch.ones(8, device=device)
+    for change in (lambda x: x.data.add_(1), lambda x: setattr(x, "data", buffer[4:])):
+        weight = buffer[:4].detach()
+        torch._lazy_clone(weight)
+        snapshot = Snapshot([weight])
+        weight.sum()
+        assert snapshot.matches([weight]) and not snapshot.matches([buffer])
+        change(weight)
+        assert not snapshot.matches([weight])
 
 
 def test_weights_that_numpy_shares_are_read_by_each_call():

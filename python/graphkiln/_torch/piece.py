@@ -85,8 +85,11 @@ class Piece:
             frozen, passed = self._divide(weights, tensors)
             first = id(frozen[0]) if frozen else 0
             # A program writes only its results, so the GPU may work while the weights are checked.
-            likely = self._by_first_weight.get(first) if self._is_gpu else None
-            early = likely.runner(passed, sizes, shapes) if likely else None
+            likely = self._by_first_weight.get(first)
+            early = likely.runner(passed, sizes, shapes) if likely and self._is_gpu else None
+            if likely and likely.watch.is_untouched(frozen):
+                likely.calls += 1
+                return likely.runner(passed, sizes, shapes) if early is None else early
             key = identify(frozen)
             if variant := self._variants.get(key):
                 variant.calls += 1

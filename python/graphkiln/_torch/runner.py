@@ -52,7 +52,7 @@ class Runner:
     ) -> None:
         self._device = device
         self._gpu = device.index if device.type == "cuda" else None
-        self._inputs = [layout for layout, weight in inputs if weight is None]
+        self._inputs = [(layout, layout.device == device) for layout, weight in inputs if weight is None]
         self._outputs = outputs
         weights = [None if x is None else layout.dense(x.detach()).cpu() for layout, x in inputs]
         self._program = parse(description, [None, *weights], copies=False)
@@ -76,11 +76,10 @@ class Runner:
         device = self._device
         numbers = array("q", (0, 0, *sizes))
         held = []
-        for layout, tensor in zip(self._inputs, tensors, strict=True):
-            tensor = (
-                layout.dense(tensor) if layout.device == device else _upload(layout.dense(tensor), device)
-            )
-            held.append(tensor)
+        for (layout, is_here), tensor in zip(self._inputs, tensors, strict=True):
+            if layout.order or not (is_here and tensor.is_contiguous()):
+                tensor = layout.dense(tensor) if is_here else _upload(layout.dense(tensor), device)
+                held.append(tensor)
             numbers.append(host_address(tensor))
             numbers.extend(tensor.shape)
         results = []

@@ -16,6 +16,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from .snapshot import Snapshot
+
 _is_marked: Callable[[Tensor], bool] = torch._C._is_cow_tensor  # type: ignore[attr-defined]
 _storage_address: Callable[[Tensor], int] = torch._C._data_address  # type: ignore[attr-defined]
 _WORDS_AT_ONCE = 1 << 20
@@ -81,13 +83,19 @@ class Watch:
     def __init__(self, states: Sequence[State | None]) -> None:
         self.states = list(states)
         self._renewals = -1
+        self._snapshot = Snapshot(())
+
+    def is_untouched(self, weights: Sequence[Tensor]) -> bool:
+        """Quick, and false if in doubt."""
+        return self._renewals == _Marks.renewals and self._snapshot.matches(weights)
 
     def holds(self, weights: Sequence[Tensor]) -> bool:
         """`weights` have the identity of those that it was made for."""
-        if self._renewals == _Marks.renewals and all(map(_is_marked, weights)):
+        if self.is_untouched(weights):
             return True
-        renewals = _Marks.renewals
+        # Taken first: if a mark was missing then, its renewal outdates the snapshot.
+        renewals, snapshot = _Marks.renewals, Snapshot(weights)
         if list(map(state_of, weights)) != self.states:
             return False
-        self._renewals = renewals
+        self._renewals, self._snapshot = renewals, snapshot
         return True

@@ -18,5 +18,8 @@ graphkiln_status graphkiln_private_aten_parse(graphkiln_program_t* out, const ch
 /// of elements of each result. Those with no address are given in `results`, unless that is null.
 graphkiln_status graphkiln_private_aten_run(graphkiln_argument_t* results, const_graphkiln_program_t program,
                                             const int64_t* numbers, size_t count, void* stream);
+/// `pairs` holds addresses, each followed by the word expected there. None is read after the first that
+/// differs.
+graphkiln_status graphkiln_private_aten_words_hold(bool* out, const uint64_t* pairs, size_t count);
 
 GRAPHKILN_END

@@ -52,3 +52,12 @@ graphkiln_status graphkiln_private_aten_run(graphkiln_argument_t* results, const
     }
   });
 }
+
+graphkiln_status graphkiln_private_aten_words_hold(bool* out, const uint64_t* pairs, size_t count) {
+  return guard([&] {
+    std::size_t i = 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has addresses only as integers.
+    while (i < count && *reinterpret_cast<const std::uint64_t*>(pairs[i]) == pairs[i + 1]) i += 2;
+    *out = i == count;
+  });
+}
