@@ -76,6 +76,15 @@ def milliseconds(call: Call, wait: Call, seconds: float) -> list[float]:
     return times
 
 
+def queued(call: Call, wait: Call, count: int = 40) -> float:
+    """The time for each of many calls, with one wait after the last."""
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    wait()
+    return round((time.perf_counter() - start) * 1e3 / count, 4)
+
+
 @torch.no_grad()
 def measure(way: str, name: str, device: str, compile_limit: int, barrier: Any, lock: Any) -> None:
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
@@ -105,7 +114,11 @@ def measure(way: str, name: str, device: str, compile_limit: int, barrier: Any, 
         with lock:
             milliseconds(call, wait, 0.05)
             times = milliseconds(call, wait, 0.2)
-            row |= {"ms": statistics.median_low(times), "least_ms": min(times)}
+            row |= {
+                "ms": statistics.median_low(times),
+                "least_ms": min(times),
+                "queued_ms": queued(call, wait),
+            }
             if way == "graphkiln":  # The host's time alone, for a graph of one addition on one element.
                 row["empty_graph_ms"] = statistics.median_low(
                     milliseconds(lambda: least(one), lambda: None, 0.05)
