@@ -1,6 +1,7 @@
 """Times ResNet-50 in int8 on the CPU: graphkiln against ONNX Runtime, taking turns in one process.
 
-ONNX Runtime quantizes the model with its own tools, in both of its formats.
+ONNX Runtime quantizes the model with its own tools, in both of its formats. On one core, the time is
+the thread's own, which other processes hardly disturb.
 """
 
 import argparse
@@ -95,15 +96,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         runs = contestants(given.model, given.folder or Path(scratch), crops(images, len(images), seed=0))
 
+    clock = time.thread_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(given.rounds):
         for name, run in runs.items():
             time.sleep(0.1)  # Lets the last pool's threads stop spinning.
             run(inputs)
             for _ in range(10):
-                start = time.perf_counter()
+                start = clock()
                 run(inputs)
-                times[name].append((time.perf_counter() - start) * 1e3)
+                times[name].append((clock() - start) * 1e3)
 
     want = np.array(runs["graphkiln fp32"](inputs)[0])
     print(f"{'':34}{'median ms':>10}{'least ms':>10}{'error':>8}")
