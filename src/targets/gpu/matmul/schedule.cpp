@@ -62,7 +62,7 @@ double soft_max(std::initializer_list<double> times) {
 
 /// For the partial sums that a block receives.
 std::int64_t inbox_bytes(const Schedule& s, const Workload& work) {
-  const int parcel_sums = 32 * 8 * work.parts;
+  const int parcel_sums = 32 * device::kRunColumns * work.parts;
   const std::int64_t parcels = s.tile_rows() * s.shape.columns / parcel_sums;
   return divide_up(parcels, s.splits) * (s.splits - 1) * parcel_sums * std::int64_t{sizeof(float)};
 }

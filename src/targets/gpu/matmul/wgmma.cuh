@@ -47,9 +47,9 @@ class WgmmaKernel {
   static constexpr int kSlabs = Rows / 64;
   static constexpr int kPartColumns = Columns / kParts;
   static constexpr int kDepth = RowBytes / sizeof(T);
-  static constexpr int kRun = 8;
+  static constexpr int kRun = kRunColumns;
   /// A thread has one run in each group of columns of each of its rows.
-  static constexpr int kGroupColumns = 4 * kRun;
+  static constexpr int kGroupColumns = kRunGroupColumns;
   static constexpr int kGroups = kPartColumns / kGroupColumns;
   static constexpr int kThreadRows = 2 * kSlabs;
   static constexpr int kRuns = kGroups * kThreadRows;
@@ -512,7 +512,7 @@ class WgmmaKernel {
       f32* line = p_.moments + (u64{row / 16} * p_.n + mine.column) / MomentColumns * 2 + Moments::place();
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
-        if (row < p_.m && mine.column + 32 * group < p_.n)
+        if (row < p_.m && mine.column + kGroupColumns * group < p_.n)
           line[group * (64 / MomentColumns)] = moments[group][slab].total();
       }
     }

@@ -8,6 +8,9 @@ namespace gk::gpu::device {
 /// The summed axis is taken in blocks of one swizzled row. With 8-bit operands it may have half these bytes.
 constexpr int kBlockDepth = 64;  ///< In half precision.
 constexpr int kBlockRowBytes = 128;
+/// The epilogue takes a run of columns at a time. Four neighbouring lanes have the runs of one group.
+constexpr int kRunColumns = 8;
+constexpr int kRunGroupColumns = 4 * kRunColumns;
 constexpr int kMaxStages = 32;
 /// The copy engine steps over at most this many pixels.
 constexpr int kMostStride = 8;

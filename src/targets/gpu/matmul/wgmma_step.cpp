@@ -218,7 +218,8 @@ class WgmmaStep final : public Step {
     std::vector<TileShape> shapes;
     for (const TileShape shape : tile_shapes()) {
       const bool straddles_groups = groups_ > 1 && problem_.n.value() / groups_ % shape.columns != 0;
-      if (shape.columns % (32 * problem_.parts) == 0 && !straddles_groups) shapes.push_back(shape);
+      if (shape.columns % (device::kRunGroupColumns * problem_.parts) == 0 && !straddles_groups)
+        shapes.push_back(shape);
     }
     return shapes;
   }
