@@ -325,3 +325,18 @@ def test_a_graph_on_two_devices(device):
 
     x, scale = torch.randn(3, device=device), torch.tensor(3.0)
     assert_agree(strict(function)(x, scale), function(x, scale))
+
+
+@on_gpu
+def test_a_capture_is_refused(device):
+    model, x = small(device), torch.randn(3, 4, device=device)
+    compiled = strict(model)
+    for _ in range(3):
+        compiled(x).cpu()
+    with (
+        pytest.raises(graphkiln.UnsupportedError, match="captured"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        x.add_(1)
+        compiled(x)
+    assert_agree(compiled(x), model(x))

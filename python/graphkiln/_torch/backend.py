@@ -17,9 +17,11 @@ from torch.utils._pytree import tree_leaves
 
 from .decompositions import decompositions, keeping_composites, let_dynamo_trace_fast_paths
 from .describe import explain, value_of
+from .frames import observe_calls
 from .gradients import Function, with_gradients
 from .options import Options
 from .partition import Partition
+from .piece import Piece
 
 let_dynamo_trace_fast_paths()
 
@@ -81,6 +83,13 @@ def _unwrapped(forward: Function, facts: Any) -> Function:
     return run
 
 
+def _give_head_start(module: fx.GraphModule, aten_module: fx.GraphModule, piece: Piece) -> None:
+    """The two graphs take the same inputs. Without weights, Dynamo has little to check."""
+    places = {node: place for place, node in enumerate(aten_module.graph.find_nodes(op="placeholder"))}
+    if piece.is_asynchronous and piece.weights and piece.tensors and places.keys() >= set(piece.tensors):
+        observe_calls(module, [places[node] for node in piece.tensors], piece.announce)
+
+
 def _compile(
     module: fx.GraphModule, inputs: Sequence[Any], options: Options, needs_gradients: bool
 ) -> Function:
@@ -94,6 +103,8 @@ def _compile(
         # AOTAutograd's wrappers cost each call tens of microseconds.
         if not partition.reasons and _needs_no_wrapper(module, facts):
             direct = _unwrapped(forward, facts)
+            if len(partition.pieces) == 1:
+                _give_head_start(module, aten_module, partition.pieces[0])
         boxed: Any = functools.partial(forward)
         boxed._boxed_call = True
         return boxed

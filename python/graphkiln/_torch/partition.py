@@ -73,6 +73,7 @@ class Partition:
             self._ours -= self.reasons.keys() | checks
         self._theirs = set(calls) - self._ours
 
+        self.pieces: list[Piece] = []
         self._graph = fx.Graph()
         self._arguments = self._graph.placeholder("arguments")
         self._places = {node: place for place, node in enumerate(module.graph.find_nodes(op="placeholder"))}
@@ -171,6 +172,8 @@ class Partition:
         piece = Piece(
             operator_calls(nodes), outputs, self._static, self._constants, self._device, self._options
         )
+
+        self.pieces.append(piece)
 
         def run_piece(*arguments: Any) -> Any:
             return piece(*arguments)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import warnings
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -14,6 +14,7 @@ from torch.fx import Node
 
 from .._errors import CompileWarning
 from .describe import Description, memory_order, value_of
+from .head_start import HeadStart
 from .options import Options
 from .runner import Layout, Runner
 from .sizes import evaluator, expression
@@ -22,6 +23,8 @@ from .watch import Identity, State, Watch, identify, state_of
 # Weights are no longer built in once this many programs in a row were outdated within so few calls.
 _MOST_WASTED_PROGRAMS = 3
 _FEW_CALLS = 100
+# Devices that work while the host goes on.
+_ASYNCHRONOUS = ("cuda",)
 
 
 @dataclass
@@ -65,7 +68,7 @@ class Piece:
         self._outputs = [Layout.of(value_of(node)) for node in outputs]
         self._description = description.to_json()
         self._device, self._options = device, options
-        self._is_gpu = device.type != "cpu"
+        self.is_asynchronous = device.type in _ASYNCHRONOUS
 
         self._frozen = list(range(len(self.weights)))
         """Which weights are built in."""
@@ -75,21 +78,31 @@ class Piece:
         self._by_first_weight: dict[int, _Variant] = {}
         self._wasted = 0
         self._outdated: list[State | None] = []
+        self._head_start = HeadStart()
         self._lock = threading.RLock()
+
+    def announce(self, owners: Hashable, tensors: list[Tensor]) -> None:
+        """These modules may be about to call it, with these tensors."""
+        if self._order is None and self._lock.acquire(blocking=False):
+            try:
+                self._head_start.announce(owners, tensors)
+            finally:
+                self._lock.release()
 
     def __call__(
         self, weights: Sequence[Tensor], tensors: Sequence[Tensor], symbols: Sequence[int]
     ) -> list[Tensor]:
         sizes, shapes = self._sizes_and_shapes(*symbols)
+        run = self._head_start.run
         with self._lock:
             frozen, passed = self._divide(weights, tensors)
             first = id(frozen[0]) if frozen else 0
             # A program writes only its results, so the GPU may work while the weights are checked.
             likely = self._by_first_weight.get(first)
-            early = likely.runner(passed, sizes, shapes) if likely and self._is_gpu else None
+            early = run(likely.runner, passed, sizes, shapes) if likely and self.is_asynchronous else None
             if likely and likely.watch.is_untouched(frozen):
                 likely.calls += 1
-                return likely.runner(passed, sizes, shapes) if early is None else early
+                return run(likely.runner, passed, sizes, shapes) if early is None else early
             key = identify(frozen)
             if variant := self._variants.get(key):
                 variant.calls += 1
@@ -97,11 +110,11 @@ class Piece:
                     if early is not None and variant is likely:
                         return early
                     self._by_first_weight[first] = variant
-                    return variant.runner(passed, sizes, shapes)
+                    return run(variant.runner, passed, sizes, shapes)
                 self._drop(key)
             del variant, likely  # Their memory is free before the next program needs it.
             runner = self._build(weights)
-            return runner(self._divide(weights, tensors)[1], sizes, shapes)
+            return run(runner, self._divide(weights, tensors)[1], sizes, shapes)
 
     def _divide(
         self, weights: Sequence[Tensor], tensors: Sequence[Tensor]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from array import array
 from collections.abc import Sequence
@@ -14,10 +15,14 @@ from torch.utils.dlpack import from_dlpack
 
 from .. import _native
 from .._argument import argument
+from .._errors import InvalidInputError, UnsupportedError
 from .._native import Handle
 from .._program import get_target, quantize_bf16, quantize_fp16
 from .describe import host_address, memory_order, parse
 from .options import Options
+
+Shapes = Sequence[list[int] | None]
+"""Of results. One is None if data decides it."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Runner:
         self._gpu = device.index if device.type == "cuda" else None
         self._inputs = [(layout, layout.device == device) for layout, weight in inputs if weight is None]
         self._outputs = outputs
+        self._last_stream: torch.cuda.Stream | None = None
         weights = [None if x is None else layout.dense(x.detach()).cpu() for layout, x in inputs]
         self._program = parse(description, [None, *weights], copies=False)
         # The program borrows its weights. Holding the caller's own would keep a dropped model alive.
@@ -69,10 +75,31 @@ class Runner:
         target = get_target("cpu") if self._gpu is None else get_target("gpu", device=self._gpu)
         self._program.compile(target, False, options.fast_math, options.exhaustive_tune)
 
-    def __call__(
-        self, tensors: Sequence[Tensor], sizes: list[int], shapes: Sequence[list[int] | None]
-    ) -> list[Tensor]:
-        """`sizes` are those of the parameter that carries symbols. A shape is None if data decides it."""
+    def stream(self) -> int | None:
+        return None if self._gpu is None else torch._C._cuda_getCurrentRawStream(self._gpu)
+
+    def is_idle(self) -> bool:
+        """Whether a run would begin at once."""
+        if self._gpu is None:
+            return True
+        stream = self.stream()
+        if self._last_stream is None or self._last_stream.cuda_stream != stream:
+            self._last_stream = torch.cuda.current_stream(self._gpu)  # Too slow for every call.
+        # Asking a stream that is being captured would spoil the capture.
+        return not torch._C._cuda_isCurrentStreamCapturing() and self._last_stream.query()
+
+    def forget_faults(self) -> None:
+        """Waits for a run that nobody wanted, so that its bad index is not blamed on another."""
+        with contextlib.suppress(InvalidInputError):
+            self._program.finish()
+
+    def __call__(self, tensors: Sequence[Tensor], sizes: list[int], shapes: Shapes) -> list[Tensor]:
+        """`sizes` are those of the parameter that carries symbols."""
+        if self._gpu is not None and torch._C._cuda_isCurrentStreamCapturing():
+            raise UnsupportedError(
+                "a call cannot be captured in a CUDA graph, since later calls may move the program's memory. "
+                "Call it directly: graphkiln launches it as one graph already"
+            )
         device = self._device
         numbers = array("q", (0, 0, *sizes))
         held = []
@@ -92,7 +119,7 @@ class Runner:
             numbers.extend((result.data_ptr(), 0 if shape is None else math.prod(shape)))
 
         made = (c_void_p * len(results))() if None in shapes else None
-        stream = None if self._gpu is None else torch._C._cuda_getCurrentRawStream(self._gpu)
+        stream = self.stream()
         address, count = numbers.buffer_info()
         handle = self._program._handle
         _native.call("private_aten_run", made, handle, c_void_p(address), c_size_t(count), c_void_p(stream))
