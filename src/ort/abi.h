@@ -13,6 +13,7 @@ struct OrtHardwareDevice;
 struct OrtKernelContext;
 struct OrtKeyValuePairs;
 struct OrtLogger;
+struct OrtMemoryInfo;
 struct OrtNode;
 struct OrtOpAttr;
 struct OrtSessionOptions;
@@ -32,6 +33,8 @@ enum Severity : int { info = 1, warning = 2 };
 enum ValueKind : int { tensor_value = 1, sequence_value = 2, optional_value = 6 };
 enum AttributeKind : int { integer = 1, integers, real, reals, text, texts, graph, tensor };
 enum HardwareKind : int { cpu = 0 };
+enum AllocatorKind : int { device_allocator = 0 };
+enum MemoryKind : int { default_memory = 0 };
 
 /// A table of functions, of which only some are declared.
 struct Table;
@@ -93,6 +96,8 @@ struct EpFactory {
 #define GK_ORT_FUNCTIONS(X) \
   X(0, CreateStatus, OrtStatus*(abi::ErrorCode, const char*)) \
   X(2, GetErrorMessage, const char*(const OrtStatus*)) \
+  X(12, CloneSessionOptions, OrtStatus*(const OrtSessionOptions*, OrtSessionOptions**)) \
+  X(49, CreateTensorWithDataAsOrtValue, OrtStatus*(const OrtMemoryInfo*, void*, std::size_t, const std::int64_t*, std::size_t, int, OrtValue**)) \
   X(51, GetTensorMutableData, OrtStatus*(OrtValue*, void**)) \
   X(55, CastTypeInfoToTensorInfo, OrtStatus*(const OrtTypeInfo*, const OrtTensorTypeAndShapeInfo**)) \
   X(56, GetOnnxTypeFromTypeInfo, OrtStatus*(const OrtTypeInfo*, abi::ValueKind*)) \
@@ -101,11 +106,15 @@ struct EpFactory {
   X(62, GetDimensions, OrtStatus*(const OrtTensorTypeAndShapeInfo*, std::int64_t*, std::size_t)) \
   X(63, GetSymbolicDimensions, OrtStatus*(const OrtTensorTypeAndShapeInfo*, const char**, std::size_t)) \
   X(65, GetTensorTypeAndShape, OrtStatus*(const OrtValue*, OrtTensorTypeAndShapeInfo**)) \
+  X(69, CreateCpuMemoryInfo, OrtStatus*(abi::AllocatorKind, abi::MemoryKind, OrtMemoryInfo**)) \
   X(90, KernelContext_GetInput, OrtStatus*(const OrtKernelContext*, std::size_t, const OrtValue**)) \
   X(91, KernelContext_GetOutput, OrtStatus*(OrtKernelContext*, std::size_t, const std::int64_t*, std::size_t, OrtValue**)) \
   X(93, ReleaseStatus, void(OrtStatus*)) \
+  X(94, ReleaseMemoryInfo, void(OrtMemoryInfo*)) \
   X(96, ReleaseValue, void(OrtValue*)) \
   X(99, ReleaseTensorTypeAndShapeInfo, void(OrtTensorTypeAndShapeInfo*)) \
+  X(100, ReleaseSessionOptions, void(OrtSessionOptions*)) \
+  X(150, AddInitializer, OrtStatus*(OrtSessionOptions*, const char*, const OrtValue*)) \
   X(247, Logger_LogMessage, OrtStatus*(const OrtLogger*, abi::Severity, const char*, const char*, int, const char*)) \
   X(272, ReadOpAttr, OrtStatus*(const OrtOpAttr*, abi::AttributeKind, void*, std::size_t, std::size_t*)) \
   X(289, GetValueInfoName, OrtStatus*(const OrtValueInfo*, const char**)) \

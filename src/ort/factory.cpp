@@ -7,7 +7,7 @@ namespace gk::ort {
 namespace {
 
 struct Factory final : abi::EpFactory {
-  explicit Factory(const abi::Table* table) : host(table) {
+  explicit Factory(const Host& loader) : host(loader) {
     GetName = [](const EpFactory*) { return kProviderName; };
     GetVendor = [](const EpFactory*) { return "graphkiln"; };
     GetVendorId = [](const EpFactory*) { return 0U; };
@@ -65,7 +65,8 @@ OrtStatus* graphkiln_private_create_ort_factory(const gk::ort::abi::ApiBase* bas
                                                 gk::ort::abi::EpFactory** factory) {
   const gk::ort::abi::Table* const table = base->GetApi(gk::ort::abi::kVersion);
   if (table == nullptr) return gk::ort::refuse_version(*base);
-  return gk::ort::Host(table).guard([&] { *factory = new gk::ort::Factory(table); });
+  const gk::ort::Host host(table, base->GetVersionString());
+  return host.guard([&] { *factory = new gk::ort::Factory(host); });
 }
 
 void graphkiln_private_release_ort_factory(gk::ort::abi::EpFactory* factory) {

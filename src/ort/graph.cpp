@@ -63,9 +63,10 @@ std::string missing_operator(const Host& host, const OrtNode* node, const std::v
 
 class Reader {
  public:
-  Reader(const Host& host, Graph& graph, Graph::Weights weights)
+  Reader(const Host& host, Graph& graph, Graph::Weights weights, Overrides& overrides)
       : host_(host),
         graph_(graph),
+        overrides_(overrides),
         keeps_weights_(weights == Graph::Weights::kept),
         side_files_(onnx::SideFiles::beside(graph.model_path)) {
     graph.storage = pool_;
@@ -77,6 +78,11 @@ class Reader {
     for (const OrtNode* node : list_nodes(host_, source)) graph_.nodes.push_back(read_outer_node(node));
     for (const OrtValueInfo* output : host_.list(host_.Graph_GetNumOutputs, host_.Graph_GetOutputs, source))
       graph_.outputs.insert(name_of(output));
+    for (const auto& [name, constant] : graph_.constants) {
+      if (overrides_.contains(name)) graph_.overridden.insert(name);
+    }
+    if (!keeps_weights_ || !graph_.overridden.empty()) return;
+    for (auto& [name, constant] : graph_.constants) constant = copy_of(constant);
   }
 
  private:
@@ -209,7 +215,7 @@ class Reader {
       const Owned<OrtValue> value(host_.ask(host_.OpAttr_GetTensorAttributeAsOrtValue, source),
                                   host_.ReleaseValue);
       attribute.kind = Kind::tensor;
-      attribute.tensor = std::make_shared<onnx::TensorProto>(read_tensor(value.get(), true));
+      attribute.tensor = std::make_shared<onnx::TensorProto>(copy_of(read_tensor(value.get())));
     } else {
       onnx::unsupported("ONNX Runtime does not show its attribute {} to providers", quote(attribute.name));
     }
@@ -219,8 +225,12 @@ class Reader {
   std::shared_ptr<onnx::GraphProto> read_body(const OrtGraph* source) {
     auto body = std::make_shared<onnx::GraphProto>();
     for (const OrtValueInfo* value :
-         host_.list(host_.Graph_GetNumInitializers, host_.Graph_GetInitializers, source))
-      body->initializers.push_back(read_initializer(value));
+         host_.list(host_.Graph_GetNumInitializers, host_.Graph_GetInitializers, source)) {
+      const onnx::TensorProto weight = read_initializer(value);
+      if (overrides_.contains(weight.name))
+        onnx::unsupported("the session replaces the initializer {} inside it", quote(weight.name));
+      body->initializers.push_back(keeps_weights_ ? copy_of(weight) : weight);
+    }
     for (const OrtValueInfo* value : host_.list(host_.Graph_GetNumInputs, host_.Graph_GetInputs, source)) {
       const std::string_view name = name_of(value);
       if (std::ranges::count(body->initializers, name, &onnx::TensorProto::name) == 0)
@@ -236,7 +246,7 @@ class Reader {
 
   onnx::TensorProto read_initializer(const OrtValueInfo* value) {
     std::optional<onnx::TensorProto> tensor = in_side_file(value);
-    if (!tensor) tensor = read_tensor(host_.ask(host_.ValueInfo_GetInitializerValue, value), keeps_weights_);
+    if (!tensor) tensor = read_tensor(host_.ask(host_.ValueInfo_GetInitializerValue, value));
     tensor->name = name_of(value);
     return *tensor;
   }
@@ -263,20 +273,24 @@ class Reader {
     return tensor;
   }
 
-  onnx::TensorProto read_tensor(const OrtValue* value, bool copies) {
+  onnx::TensorProto read_tensor(const OrtValue* value) const {
     if (value == nullptr) onnx::unsupported("ONNX Runtime does not show one of its constants to providers");
     RawTensor raw = host_.view(value);
     onnx::to_dtype(raw.data_type);  // Strings are not plain bytes.
-    if (copies && !raw.bytes.empty()) {
-      const Tensor& copy = pool_->weights.emplace_back(DType::u8, Ints{std::ssize(raw.bytes)});
-      std::memcpy(copy.data(), raw.bytes.data(), raw.bytes.size());
-      raw.bytes = {reinterpret_cast<const char*>(copy.data()), copy.bytes()};
-    }
     return {.data_type = raw.data_type, .dims = std::move(raw.shape), .raw_data = raw.bytes};
+  }
+
+  onnx::TensorProto copy_of(onnx::TensorProto tensor) {
+    if (!tensor.raw_data || tensor.raw_data->empty()) return tensor;
+    const Tensor& copy = pool_->weights.emplace_back(DType::u8, Ints{std::ssize(*tensor.raw_data)});
+    std::memcpy(copy.data(), tensor.raw_data->data(), copy.bytes());
+    tensor.raw_data = {reinterpret_cast<const char*>(copy.data()), copy.bytes()};
+    return tensor;
   }
 
   const Host& host_;
   Graph& graph_;
+  Overrides& overrides_;
   bool keeps_weights_;
   onnx::SideFiles side_files_;
   std::shared_ptr<Pool> pool_ = std::make_shared<Pool>();
@@ -284,9 +298,16 @@ class Reader {
 
 }  // namespace
 
-Graph::Graph(const Host& host, const OrtGraph* graph, Weights weights)
+Graph::Graph(const Host& host, const OrtGraph* graph, Weights weights, Overrides& overrides)
     : model_path(text_of(host.ask(host.Graph_GetModelPath, graph))) {
-  Reader(host, *this, weights).read(graph);
+  Reader(host, *this, weights, overrides).read(graph);
+}
+
+bool Graph::is_overridden(const Part& part) const {
+  return std::ranges::any_of(part.nodes, [&](std::size_t index) {
+    return std::ranges::any_of(nodes[index].reads,
+                               [&](std::string_view name) { return overridden.contains(name); });
+  });
 }
 
 ir::Module Graph::import(const Part& part, const onnx::ImportOptions& options) const {

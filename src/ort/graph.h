@@ -8,7 +8,7 @@
 
 #include "import/onnx/import.h"
 #include "import/onnx/proto.h"
-#include "ort/host.h"
+#include "ort/overrides.h"
 
 namespace gk::ort {
 
@@ -31,10 +31,13 @@ struct Graph {
   /// Weights in side files are mapped either way.
   enum class Weights : std::uint8_t {
     borrowed,  ///< Valid only during the callback that gave the graph.
-    kept,
+    kept,      ///< But `constants` are borrowed if any is overridden: the first run then brings them all.
   };
 
-  Graph(const Host& host, const OrtGraph* graph, Weights weights);
+  Graph(const Host& host, const OrtGraph* graph, Weights weights, Overrides& overrides);
+
+  /// Whether it reads a constant that the session replaces.
+  bool is_overridden(const Part& part) const;
 
   /// Throws onnx::NodeError if one node is to blame.
   ir::Module import(const Part& part, const onnx::ImportOptions& options = {}) const;
@@ -43,6 +46,7 @@ struct Graph {
   std::unordered_set<std::string_view> outputs;
   std::unordered_map<std::string_view, onnx::TypeProto> types;  ///< Of all that `nodes` read and write.
   std::unordered_map<std::string_view, onnx::TensorProto> constants;
+  std::unordered_set<std::string_view> overridden;  ///< Those `constants` that the session replaces.
   std::vector<onnx::Opset> opsets;
   std::string model_path;                  ///< Empty for a model from memory.
   std::shared_ptr<const Storage> storage;  ///< Of all the texts and weights above.

@@ -26,7 +26,9 @@ abi::ErrorCode code_of(ErrorKind kind) {
 
 }  // namespace
 
-Host::Host(const abi::Table* table) {
+Host::Host(const abi::Table* table, std::string_view release)
+    : passes_implicit_inputs(!release.starts_with("1.24.") && !release.starts_with("1.25.") &&
+                             !release.starts_with("1.26.")) {
 #define GK_LOAD(slot, name, signature) load(name, table, slot);
   GK_ORT_FUNCTIONS(GK_LOAD)
   table = GetEpApi();

@@ -23,8 +23,11 @@ struct RawTensor {
 };
 
 struct Host {
-  /// The table is one of version abi::kVersion.
-  explicit Host(const abi::Table* table);
+  /// The table is one of version abi::kVersion. `release` is a text such as "1.24.4".
+  Host(const abi::Table* table, std::string_view release);
+
+  /// Whether a fused node is given the outer values that only the bodies of its branches and loops read.
+  bool passes_implicit_inputs;
 
 #define GK_DECLARE(slot, name, signature) std::add_pointer_t<signature> name;
   GK_ORT_FUNCTIONS(GK_DECLARE)

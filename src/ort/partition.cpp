@@ -40,7 +40,8 @@ Part with_rank(Part part, std::size_t rank) {
 /// Cuts the graph around the refused nodes, and refuses more until every part works.
 class Partitioner {
  public:
-  explicit Partitioner(const Graph& graph) : graph_(graph), reasons_(graph.nodes.size()) {
+  Partitioner(const Host& host, const Graph& graph)
+      : host_(host), graph_(graph), reasons_(graph.nodes.size()) {
     for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
       const GraphNode& node = graph.nodes[index];
       reasons_[index] = node.obstacle;
@@ -174,6 +175,23 @@ class Partitioner {
       for (const std::size_t reader : readers_of(input.name)) check_value(reader, input.name, true);
     }
     for (const std::string_view name : part.outputs) check_value(producers_.at(name), name, true);
+    if (!host_.passes_implicit_inputs) check_implicit_inputs(part);
+  }
+
+  void check_implicit_inputs(const Part& part) {
+    std::unordered_set<std::string_view> at_hand;
+    for (const std::size_t index : part.nodes) {
+      const onnx::NodeProto& node = graph_.nodes[index].proto;
+      at_hand.insert(node.inputs.begin(), node.inputs.end());
+      at_hand.insert(node.outputs.begin(), node.outputs.end());
+    }
+    const bool keeps_constants = !graph_.is_overridden(part);
+    for (const std::size_t index : part.nodes) {
+      for (const std::string_view name : graph_.nodes[index].reads) {
+        if (at_hand.contains(name) || (keeps_constants && graph_.constants.contains(name))) continue;
+        refuse(index, format("ONNX Runtime before 1.27 does not pass {} on to its bodies", quote(name)));
+      }
+    }
   }
 
   void try_import(const Part& part) {
@@ -231,6 +249,7 @@ class Partitioner {
     }
   }
 
+  const Host& host_;
   const Graph& graph_;
   std::vector<std::string> reasons_;  ///< By node: why it is refused, or nothing.
   std::unordered_map<std::string_view, std::size_t> producers_;
@@ -246,6 +265,6 @@ bool has_known_ranks(const Part& part) {
                              [](const onnx::ValueInfo& input) { return input.type.shape.has_value(); });
 }
 
-Partition partition(const Graph& graph) { return Partitioner(graph).run(); }
+Partition partition(const Host& host, const Graph& graph) { return Partitioner(host, graph).run(); }
 
 }  // namespace gk::ort

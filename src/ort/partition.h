@@ -13,7 +13,7 @@ struct Partition {
 };
 
 /// Every part has been imported on trial, with guesses for ranks that are unknown.
-Partition partition(const Graph& graph);
+Partition partition(const Host& host, const Graph& graph);
 
 bool has_known_ranks(const Part& part);
 

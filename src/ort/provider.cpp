@@ -9,9 +9,9 @@ namespace gk::ort {
 namespace {
 
 struct Kernel final : abi::NodeComputeInfo {
-  Kernel(const Host& host, const Log& log, const Options& options, const OrtGraph* graph,
-         const OrtNode* fused)
-      : host(host), subgraph(host, log, options, graph, fused) {
+  Kernel(const Host& host, const Log& log, const Options& options, Overrides& overrides,
+         const OrtGraph* graph, const OrtNode* fused)
+      : host(host), subgraph(host, log, options, overrides, graph, fused) {
     CreateState = [](NodeComputeInfo*, void*, void** state) -> OrtStatus* {
       *state = nullptr;
       return nullptr;
@@ -30,7 +30,7 @@ struct Kernel final : abi::NodeComputeInfo {
 }  // namespace
 
 Provider::Provider(const Host& host, const OrtSessionOptions* session, const OrtLogger* logger)
-    : host_(host), log_(host, logger), options_(read_options(host, session)) {
+    : host_(host), log_(host, logger), options_(read_options(host, session)), overrides_(host, session) {
   GetName = [](const Ep*) { return kProviderName; };
   GetCapability = [](Ep* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
     auto& provider = static_cast<Provider&>(*self);
@@ -54,13 +54,13 @@ Provider::Provider(const Host& host, const OrtSessionOptions* session, const Ort
 void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* claims) {
   // Bodies are offered before their branch or loop, which is better claimed whole.
   if (is_in_supported_node(host_, source)) return;
-  const Graph graph(host_, source, Graph::Weights::borrowed);
-  Partition chosen = partition(graph);
+  const Graph graph(host_, source, Graph::Weights::borrowed, overrides_);
+  Partition chosen = partition(host_, graph);
   for (const Part& part : chosen.parts) {
     std::vector<const OrtNode*> nodes;
     nodes.reserve(part.nodes.size());
     for (const std::size_t index : part.nodes) nodes.push_back(graph.nodes[index].handle);
-    const abi::NodeFusionOptions fusion{.drop_constant_initializers = true};
+    const abi::NodeFusionOptions fusion{.drop_constant_initializers = !graph.is_overridden(part)};
     host_.check(host_.EpGraphSupportInfo_AddNodesToFuse(claims, nodes.data(), nodes.size(), &fusion));
   }
   const std::scoped_lock lock(mutex_);
@@ -73,7 +73,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused, std::size
   std::vector<std::unique_ptr<Kernel>> made;
   made.reserve(count);
   for (std::size_t i = 0; i < count; ++i)
-    made.push_back(std::make_unique<Kernel>(host_, log_, options_, graphs[i], fused[i]));
+    made.push_back(std::make_unique<Kernel>(host_, log_, options_, overrides_, graphs[i], fused[i]));
   for (std::size_t i = 0; i < count; ++i) kernels[i] = made[i].release();
 }
 

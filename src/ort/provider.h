@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "ort/options.h"
+#include "ort/overrides.h"
 
 namespace gk::ort {
 
@@ -20,6 +21,7 @@ class Provider final : public abi::Ep {
   const Host& host_;
   Log log_;
   Options options_;
+  Overrides overrides_;
   std::mutex mutex_;
   /// Those of the last graph, which wait until the partition is final: ONNX Runtime also asks about function
   /// calls, which it then expands.

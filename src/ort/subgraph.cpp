@@ -70,9 +70,9 @@ std::string describe(const ir::Module& module) {
 
 }  // namespace
 
-Subgraph::Subgraph(const Host& host, const Log& log, const Options& options, const OrtGraph* graph,
-                   const OrtNode* fused)
-    : host_(host), log_(log), options_(options), graph_(host, graph, Graph::Weights::kept) {
+Subgraph::Subgraph(const Host& host, const Log& log, const Options& options, Overrides& overrides,
+                   const OrtGraph* graph, const OrtNode* fused)
+    : host_(host), log_(log), options_(options), graph_(host, graph, Graph::Weights::kept, overrides) {
   for (const GraphNode& node : graph_.nodes) {
     if (!node.obstacle.empty())
       onnx::unsupported("node {}: {}", quote(display_name(node.proto)), node.obstacle);
@@ -84,10 +84,14 @@ Subgraph::Subgraph(const Host& host, const Log& log, const Options& options, con
     GK_ASSERT(found != graph_.types.end());
     return onnx::ValueInfo{found->first, found->second};
   };
+  const bool is_overridden = graph_.is_overridden(part_);
   const auto inputs = host.list(host.Node_GetNumInputs, host.Node_GetInputs, fused);
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     onnx::ValueInfo input = declaration(inputs[position]);
-    if (graph_.constants.contains(input.name)) continue;
+    if (graph_.constants.contains(input.name)) {
+      if (is_overridden) awaited_.emplace(input.name, position);
+      continue;
+    }
     part_.inputs.push_back(std::move(input));
     input_positions_.push_back(position);
   }
@@ -96,7 +100,30 @@ Subgraph::Subgraph(const Host& host, const Log& log, const Options& options, con
     part_.outputs.push_back(output.name);
     output_types_.push_back(onnx::to_dtype(output.type.data_type));
   }
-  if (!part_.outputs.empty() && has_known_ranks(part_)) programs_.push_back(compile(graph_.import(part_)));
+  if (is_overridden) {
+    GK_ASSERT(awaited_.size() == graph_.constants.size());
+  } else if (!part_.outputs.empty() && has_known_ranks(part_)) {
+    programs_.push_back(compile(graph_.import(part_)));
+  }
+}
+
+RawTensor Subgraph::input_at(const OrtKernelContext* context, std::size_t position) const {
+  const OrtValue* value = nullptr;
+  host_.check(host_.KernelContext_GetInput(context, position, &value));
+  GK_ASSERT(value != nullptr);
+  return host_.view(value);
+}
+
+// They are not copied: initializers last as long as their session.
+void Subgraph::take_weights(const OrtKernelContext* context) {
+  const std::scoped_lock lock(mutex_);
+  if (awaited_.empty()) return;
+  for (const auto& [name, position] : awaited_) {
+    RawTensor raw = input_at(context, position);
+    graph_.constants.at(name) = {
+        .name = name, .data_type = raw.data_type, .dims = std::move(raw.shape), .raw_data = raw.bytes};
+  }
+  awaited_.clear();
 }
 
 Subgraph::Program Subgraph::compile(ir::Module module) const {
@@ -167,13 +194,11 @@ std::byte* Subgraph::make_output(OrtKernelContext* context, std::size_t index, D
 
 void Subgraph::run(OrtKernelContext* context) {
   if (part_.outputs.empty()) return;
+  take_weights(context);
   std::vector<Tensor> inputs;
   std::vector<Ints> shapes;
   for (const std::size_t position : input_positions_) {
-    const OrtValue* value = nullptr;
-    host_.check(host_.KernelContext_GetInput(context, position, &value));
-    GK_ASSERT(value != nullptr);
-    RawTensor raw = host_.view(value);
+    RawTensor raw = input_at(context, position);
     inputs.emplace_back(onnx::to_dtype(raw.data_type), raw.shape, raw.bytes.data());
     shapes.push_back(std::move(raw.shape));
   }

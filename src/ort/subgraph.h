@@ -15,8 +15,8 @@ namespace gk::ort {
 /// accepts gets the most general one that does.
 class Subgraph {
  public:
-  Subgraph(const Host& host, const Log& log, const Options& options, const OrtGraph* graph,
-           const OrtNode* fused);
+  Subgraph(const Host& host, const Log& log, const Options& options, Overrides& overrides,
+           const OrtGraph* graph, const OrtNode* fused);
 
   /// It may be called from many threads at once.
   void run(OrtKernelContext* context);
@@ -24,6 +24,8 @@ class Subgraph {
  private:
   using Program = std::shared_ptr<const api::Program>;
 
+  RawTensor input_at(const OrtKernelContext* context, std::size_t position) const;
+  void take_weights(const OrtKernelContext* context);
   Program compile(ir::Module module) const;
   Program program_for(const std::vector<Ints>& shapes);
   ir::Module import_for(const std::vector<Ints>& shapes) const;
@@ -38,6 +40,8 @@ class Subgraph {
   std::vector<DType> output_types_;
 
   std::mutex mutex_;
+  /// With their positions among the fused node's inputs: the weights that wait for the first run.
+  std::unordered_map<std::string_view, std::size_t> awaited_;
   std::vector<Program> programs_;
   std::vector<Ints> last_shapes_;
   Program last_program_;

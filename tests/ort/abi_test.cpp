@@ -117,7 +117,9 @@ TEST(OrtInterface, ConstantsHaveTheirValues) {
                                        {abi::texts, ORT_OP_ATTR_STRINGS},
                                        {abi::graph, ORT_OP_ATTR_GRAPH},
                                        {abi::tensor, ORT_OP_ATTR_TENSOR},
-                                       {abi::cpu, OrtHardwareDeviceType_CPU}};
+                                       {abi::cpu, OrtHardwareDeviceType_CPU},
+                                       {abi::device_allocator, OrtDeviceAllocator},
+                                       {abi::default_memory, OrtMemTypeDefault}};
   for (const auto& pair : pairs) EXPECT_EQ(pair.first, pair.second) << "row " << &pair - pairs;
 }
 

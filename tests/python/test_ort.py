@@ -36,13 +36,16 @@ def normal(*shape):
 class Session:
     """A session with the provider, and what that has logged."""
 
-    def __init__(self, capfd, model, target="cpu", *, whole=True, optimized=True, **options):
+    def __init__(self, capfd, model, target="cpu", *, whole=True, optimized=True, added=None, **options):
         settings = onnxruntime.SessionOptions()
         settings.log_severity_level = 1
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(whole)))
         if not optimized:
             settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         graphkiln.ort.add_provider(settings, target, **options)
+        self.added = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x) for name, x in (added or {}).items()}
+        for name, value in self.added.items():
+            settings.add_initializer(name, value)
         self.capfd, self.model, self.text = capfd, model, ""
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
         self.ours = onnxruntime.InferenceSession(source, settings)
@@ -276,6 +279,43 @@ def test_an_initializer_that_is_an_input_can_be_replaced(session):
     made = session(parse("g (float[3] x, float[3] w) => (float[3] y) { y = Mul(x, w) }", w=normal(3)))
     made.check(x=normal(3))
     made.check(x=normal(3), w=np.float32([1, 2, 3]))
+
+
+@pytest.mark.parametrize("side_file", [False, True], ids=["inline", "side file"])
+def test_an_added_initializer_replaces_the_weight(session, target, side_file, tmp_path):
+    bias, mine = normal(64), normal(64, 64).T / 4
+    graph = "g (float[n, 64] x) => (float[n, 64] y) { h = MatMul(x, w) y = Add(h, b) }"
+    model = parse(graph, w=normal(64, 64), b=bias)
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=side_file, size_threshold=0)
+    made = session(tmp_path / "model.onnx", target, added={"w": mine.copy()})
+    for x in (normal(1, 64), normal(5, 64)):
+        assert relative_rms(made.ours.run(None, {"x": x})[0], x @ mine + bias) < 1e-4
+    assert len(made.parts()) == 1
+
+
+def test_only_a_part_with_an_added_initializer_waits_for_the_first_run(session):
+    graph = """g (float[3] x) => (float[3] y) { a = Mul(x, v) b = ai.onnx.ml.Binarizer(a) y = Mul(b, w) }"""
+    model = parse(graph, v=np.float32([1, -1, 1]), w=normal(3))
+    made = session(model, whole=False, added={"w": np.float32([7, 8, 9]), "unknown": normal(1)})
+    assert made.parts() == [1]
+    assert made.ours.run(None, {"x": np.ones(3, np.float32)})[0].tolist() == [7, 0, 9]
+    assert made.parts() == [1, 1]
+
+
+@pytest.mark.parametrize(("name", "want"), [("outer", 30), ("inner", 20)])
+def test_an_added_initializer_reaches_into_a_branch(session, name, want):
+    model = parse(
+        """g (float[1] x, bool c) => (float[1] y) {
+            y = If(c) <then_branch = yes () => (float[1] p) <float[1] inner = {3}> {
+                           s = Mul(x, outer) p = Mul(s, inner)
+                       },
+                       else_branch = no () => (float[1] q) { q = Neg(x) }>
+        }""",
+        outer=np.float32([2]),
+    )
+    made = session(model, whole=False, optimized=False, added={name: np.float32([10])})
+    assert made.ours.run(None, {"x": np.float32([1]), "c": np.array(True)})[0].tolist() == [want]
+    assert bool(made.find("left to ONNX Runtime: .*replaces the initializer")) == (name == "inner")
 
 
 def test_a_node_that_nothing_reads_does_no_harm(session):
