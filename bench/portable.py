@@ -82,7 +82,7 @@ def compiled(text: str, inputs: dict[str, Tensor], weights: dict[str, Tensor]) -
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.ascontiguousarray(weight.cpu()), name))
     program = graphkiln.parse_onnx_buffer(model.SerializeToString())
     major, minor = torch.cuda.get_device_capability()
-    program.compile(graphkiln.get_target("gpu", f"sm_{major}{minor}"), offload_copy=False)
+    program.compile(graphkiln.get_target("gpu", arch=f"sm_{major}{minor}"), offload_copy=False)
     return program
 
 

@@ -1,4 +1,4 @@
-"""Compiles ONNX models and runs them on a GPU or the CPU.
+"""Compiles ONNX, PyTorch and TensorFlow models, and runs them on a GPU or the CPU.
 
     program = graphkiln.parse_onnx("model.onnx")
     program.compile(graphkiln.get_target("gpu"))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _dlpack, _native
 from ._buffer import exporting
-from ._errors import InvalidInputError
+from ._errors import InvalidInputError, expect
 from ._native import FileName, Handle
 from ._shape import shape, shape_from_native, shape_to_native
 
@@ -179,7 +179,7 @@ def generate_argument(s: shape, seed: int = 0) -> argument:
     return argument._made_by("argument_generate", shape_to_native(s), c_size_t(seed))
 
 
-def argument_from_pointer(shape: shape, address: int, device: int | None = None) -> argument:
+def argument_from_pointer(shape: shape, address: int, *, device: int | None = None) -> argument:
     """Borrows memory, which the caller keeps alive. `device` is the GPU that it belongs to.
 
     If that is not given, a `gpu` program compiled with `offload_copy=False`, and `from_gpu`, take it for
@@ -191,17 +191,17 @@ def argument_from_pointer(shape: shape, address: int, device: int | None = None)
     return argument._made_by("argument_create_on_device", native, buffer, c_size_t(_native.to_size(device)))
 
 
-def allocate_gpu(s: shape, device: int = 0, *, host: bool = False) -> argument:
+def allocate_gpu(s: shape, host: bool = False, *, device: int = 0) -> argument:
     """Uninitialised device memory; or with `host`, host memory, which a `gpu` program takes too."""
-    if host or device is True:  # MIGraphX has `host` in second place.
+    if host:
         return argument._made_by("argument_create_empty", shape_to_native(s))
     return argument._made_by("allocate_on_device", shape_to_native(s), c_size_t(_native.to_size(device)))
 
 
-def to_gpu(arg: object, device: int | None = None, *, host: bool = False) -> argument:
+def to_gpu(arg: object, host: bool = False, *, device: int | None = None) -> argument:
     """By default to the first GPU, unless it is on one already. `host` is as in `allocate_gpu`."""
     source = arg if isinstance(arg, argument) else argument(arg)
-    if host or device is True:
+    if host:
         return argument(source.__array__(copy=True))
     if device is None:
         return argument._made_by("to_gpu", source._handle)
@@ -210,7 +210,7 @@ def to_gpu(arg: object, device: int | None = None, *, host: bool = False) -> arg
 
 def from_gpu(arg: argument) -> argument:
     """A copy on the host, or `arg` if it is there already."""
-    if arg._borrowed is not None:
+    if expect(argument, arg)._borrowed is not None:
         return arg
     return argument._made_by("from_gpu", arg._handle)
 
@@ -218,9 +218,9 @@ def from_gpu(arg: argument) -> argument:
 class Download:
     """A copy on its way to the host. See `from_gpu_async`."""
 
-    def __init__(self, source: argument) -> None:
-        self._borrowed = source._borrowed
-        self._handle = _native.new("download", source._handle)
+    def __init__(self, _source: argument, /) -> None:
+        self._borrowed = expect(argument, _source)._borrowed
+        self._handle = _native.new("download", _source._handle)
 
     def result(self) -> argument:
         """Waits for the copy, but not for work that was queued after it."""

@@ -38,7 +38,7 @@ def exporting(cls: type) -> Any:
 
 
 def _subclass_of(cls: type) -> type:
-    function = ctypes.cast(_native.library().graphkiln_python_get_buffer, c_void_p)
+    function = ctypes.cast(_native.library().graphkiln_private_get_buffer, c_void_p)
     spec = _Spec(b"graphkiln.buffer", 0, 0, _CAN_BE_A_BASE, (_Slot * 2)(_Slot(_GET_BUFFER_SLOT, function)))
     base = ctypes.PYFUNCTYPE(py_object, POINTER(_Spec))(("PyType_FromSpec", ctypes.pythonapi))(spec)
     return type(

@@ -72,7 +72,7 @@ def lend(handle: Handle, stream: int | None, max_version: tuple[int, int] | None
         tensor = _native.ask(c_void_p, "argument_to_dlpack", handle, c_bool(versioned))
     except Error as error:
         raise BufferError(str(error)) from error
-    destructor = ctypes.cast(_native.library().graphkiln_dlpack_capsule_destructor, c_void_p)
+    destructor = ctypes.cast(_native.library().graphkiln_private_destroy_capsule, c_void_p)
     return _capsule_function("New", py_object, c_void_p, c_char_p, c_void_p)(
         tensor, _NAMES[versioned], destructor
     )

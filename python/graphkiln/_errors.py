@@ -1,5 +1,9 @@
 """The exceptions, one for each party that could be at fault."""
 
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
 
 class Error(RuntimeError):
     """The base of every error that graphkiln raises."""
@@ -52,3 +56,13 @@ ERRORS: dict[int, type[Error]] = {
     20: DeviceError,
     21: OutOfMemoryError,
 }
+
+# Tracebacks and pickles then use the public names.
+for _kind in (Error, InternalError, CompileWarning, *ERRORS.values()):
+    _kind.__module__ = "graphkiln"
+
+
+def expect(kind: type[_T], value: object) -> _T:
+    if not isinstance(value, kind):
+        raise InvalidInputError(f"expected {kind.__name__}, but got {type(value).__name__}")
+    return value

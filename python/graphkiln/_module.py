@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import c_size_t, c_void_p
-from typing import TypeVar
 
 from . import _native
 from ._argument import argument
-from ._errors import InvalidInputError
+from ._errors import expect
 from ._native import Handle
 from ._op import macro, op
 from ._shape import shape, shape_from_native, shape_with_ranges_to_native
@@ -16,21 +15,14 @@ from ._shape import shape, shape_from_native, shape_with_ranges_to_native
 _Shape = shape
 _Op = op
 _Macro = macro
-_T = TypeVar("_T")
-
-
-def expect(kind: type[_T], value: object) -> _T:
-    if not isinstance(value, kind):
-        raise InvalidInputError(f"expected {kind.__name__}, but got {type(value).__name__}")
-    return value
 
 
 class instruction_ref:
     """An instruction of a module. Two are equal if they refer to the same one."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
-        self._id = _native.ask(c_size_t, "instruction_get_id", handle)
+    def __init__(self, _handle: Handle, /) -> None:
+        self._handle = expect(Handle, _handle)
+        self._id = _native.ask(c_size_t, "instruction_get_id", _handle)
 
     def shape(self) -> _Shape:
         """Of its result, or of the first part of a tuple."""
@@ -79,10 +71,10 @@ class module:
     An edit leaves the program uncompiled. One thread at a time may use the modules of a program.
     """
 
-    def __init__(self, pointer: c_void_p, on_edit: Callable[[], None]) -> None:
-        """`on_edit` is a method of the program, and so keeps it alive."""
-        self._pointer = pointer
-        self._on_edit = on_edit
+    def __init__(self, _pointer: c_void_p, _on_edit: Callable[[], None], /) -> None:
+        """`_on_edit` is a method of the program, and so keeps it alive."""
+        self._pointer = _pointer
+        self._on_edit = _on_edit
 
     def _add(self, function: str, *arguments: object) -> instruction_ref:
         added = instruction_ref(Handle("instruction", f"module_{function}", self._pointer, *arguments))

@@ -99,12 +99,10 @@ def parse_onnx_buffer(
     use_debug_symbols: bool = False,
     *,
     dim_params: _Sizes = None,
-    max_loop_iterations: int = 0,
-    limit_max_iterations: int = 0,
     input_lengths: Mapping[str, int] | None = None,
 ) -> program:
     """As `parse_onnx`, from a model's bytes, with its side files in the folder `external_data_path`."""
-    del print_program_on_error, max_loop_iterations, limit_max_iterations, use_debug_symbols
+    del print_program_on_error, use_debug_symbols
     sizes = default_dim_value, default_dyn_dim_value, dim_params, map_input_dims, map_dyn_input_dims
     options = _options(*sizes, input_lengths, skip_unknown_operators)
     _native.call("onnx_options_set_external_data_path", options, encode_path(external_data_path))

@@ -7,7 +7,7 @@ import json
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from ctypes import c_bool, c_char_p, c_size_t
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from . import _native, _run, _trace
 from ._argument import argument, arguments_from_native, to_arguments
@@ -20,7 +20,7 @@ from ._shape import TYPES_BY_NAME, shape, shape_from_native
 class target:
     """Where a program runs. See `get_target`."""
 
-    def __init__(self, name: str, arch: str = "", device: int = 0) -> None:
+    def __init__(self, name: str, *, arch: str = "", device: int = 0) -> None:
         if _native.to_size(device):
             if name != "gpu":
                 raise InvalidInputError(f'only the target "gpu" takes a device, but got {name!r}')
@@ -29,24 +29,34 @@ class target:
         self._handle = Handle(
             "target", "target_create_for_architecture", _native.encode(name), _native.encode(arch)
         )
-        self.name, _, index = name.partition(":")
-        self.device = int(index or 0)
+
+    @property
+    def name(self) -> str:
+        """One of "gpu", "cpu" and "ref"."""
+        return self._full_name.partition(":")[0]
+
+    @property
+    def device(self) -> int:
+        """The number of its GPU."""
+        return int(self._full_name.partition(":")[2] or 0)
 
     def __repr__(self) -> str:
         return f"target({self._full_name!r})"
 
 
-def get_target(name: str, arch: str = "", device: int = 0) -> target:
+def get_target(name: str, *, arch: str = "", device: int = 0) -> target:
     """The target "gpu", "cpu" or "ref". Raises UnavailableError, saying what is missing, if it cannot run.
 
     With a GPU architecture such as "sm_90a", compiling needs no device. `device` chooses among several GPUs,
     as does the name "gpu:1".
     """
-    return target(name, arch, device)
+    return target(name, arch=arch, device=device)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CompileReport:
+    """See `program.get_compile_report`."""
+
     kernels: int
     """In a run."""
     kernels_compiled: int
@@ -57,10 +67,11 @@ class CompileReport:
     """Every fallback to the host, to a slow path or to a wider type."""
     seconds: dict[str, float]
     """For "import", "passes", "kernels", "device_open" and "weight_load"."""
-    target: str = ""
+    target: str
     """The name of what it is compiled for; empty if it is not."""
-    offload_copy: bool = True
-    fp16: bool = False
+    offload_copy: bool
+    """Whether results are copied to dense arrays on the host."""
+    _fp16: bool = field(repr=False)
 
 
 class _Parameters:
@@ -76,8 +87,10 @@ class _Parameters:
 class program:
     """A model. Get one from `parse_onnx`, or build one from `program()`. Many threads may run it at once."""
 
-    def __init__(self, handle: Handle | None = None) -> None:
-        self._handle = _native.new("program") if handle is None else handle
+    def __init__(self, _handle: Handle | None = None, /) -> None:
+        if not isinstance(_handle, Handle | None):
+            raise InvalidInputError("program() takes no argument: read a file with parse_onnx or load")
+        self._handle = _native.new("program") if _handle is None else _handle
         self._watched_outputs = 0
 
     def get_main_module(self) -> module:
@@ -117,7 +130,7 @@ class program:
 
     def _follow_report(self, stacklevel: int) -> None:
         report = self.get_compile_report()
-        if report.fp16:
+        if report._fp16:
             # Without copies, a run must not read whole caches; on the GPU it reads nothing.
             self._watched_outputs = self._output_count if report.offload_copy else int(report.target != "gpu")
         for note in report.notes:

@@ -17,7 +17,7 @@ from ._program import _Parameters, program, target
 _Calibration = Iterable[Mapping[str, object]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LayerReport:
     name: str
     """The model's node."""
@@ -30,7 +30,7 @@ class LayerReport:
     """Why the layer stays wide."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class QuantizationReport:
     """Printing it gives a table."""
 
@@ -81,7 +81,9 @@ def _quantize(function: str, prog: program, t: target | None, options: Handle) -
     layers = [LayerReport(**layer) for layer in fields["layers"]]
     for note in fields["notes"]:
         warnings.warn(note, CompileWarning, stacklevel=3)
-    return QuantizationReport(layers, fields["error"], fields["notes"], fields["text"])
+    return QuantizationReport(
+        layers=layers, error=fields["error"], notes=fields["notes"], _text=fields["text"]
+    )
 
 
 def quantize_int8(

@@ -43,11 +43,9 @@ def run(
     addresses = (c_void_p * outputs)()
     operands = addresses, c_size_t(outputs), program, names, *_native.handle_array([x._handle for x in given])
     if waits:
-        _native.call("program_run_arrays", *operands)
+        _native.call("private_run", *operands)
     else:
-        _native.call(
-            "program_run_arrays_async", *operands, None if stream is None else byref(c_void_p(stream))
-        )
+        _native.call("private_run_async", *operands, None if stream is None else byref(c_void_p(stream)))
     results = argument._adopt(addresses[:])
     for position, _, output in buffers:
         results[output]._borrowed = given[position]._borrowed

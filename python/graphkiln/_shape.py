@@ -66,7 +66,7 @@ class dynamic_dimension:
     optimals: frozenset[int]
     name: str = field(compare=False)
 
-    def __init__(self, min: int = 0, max: int = 0, optimals: Iterable[int] = (), name: str = "") -> None:
+    def __init__(self, min: int = 0, max: int = 0, optimals: Iterable[int] = (), *, name: str = "") -> None:
         if _native.to_size(min) > _native.to_size(max):
             raise InvalidInputError(f"a dimension's minimum, {min}, is above its maximum, {max}")
         self.__dict__.update(min=min, max=max, optimals=frozenset(optimals), name=name)
@@ -123,6 +123,7 @@ class shape:
         type: str | _Type = "float",
         lens: Iterable[int] = (),
         strides: Iterable[int] | None = None,
+        *,
         dyn_dims: Iterable[_Dimension] = (),
         permutation: Iterable[int] | None = None,
     ) -> None:
@@ -230,7 +231,7 @@ def _dimension_from_native(handle: c_void_p, typical: int) -> dynamic_dimension:
     low, high = c_size_t(), c_size_t()
     _native.call("dynamic_dimension_range", byref(low), byref(high), handle)
     name = _native.decode(_native.ask(c_char_p, "dynamic_dimension_get_name", handle))
-    return dynamic_dimension(low.value, high.value, [typical] if low.value != high.value else [], name)
+    return dynamic_dimension(low.value, high.value, [typical] if low.value != high.value else [], name=name)
 
 
 def shape_from_native(handle: c_void_p | Handle) -> shape:

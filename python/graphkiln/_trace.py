@@ -7,7 +7,7 @@ from ctypes import CFUNCTYPE, c_char_p, c_int, c_size_t, c_void_p
 
 from . import _native
 from ._argument import argument, arguments_from_native
-from ._errors import Error, InvalidInputError
+from ._errors import Error, InvalidInputError, expect
 from ._native import Handle
 
 _Callback = CFUNCTYPE(c_int, c_void_p, c_void_p)
@@ -20,7 +20,8 @@ class trace_info:
     On `cpu` and `gpu` an instruction is a fused kernel.
     """
 
-    def __init__(self, borrowed: c_void_p) -> None:
+    def __init__(self, _borrowed: c_void_p, /) -> None:
+        borrowed = expect(c_void_p, _borrowed)
         self._index: int = _native.ask(c_size_t, "trace_info_get_index", borrowed)
         self._name = _native.decode(_native.ask(c_char_p, "trace_info_get_name", borrowed))
         self._result = argument._made_by("argument_share", _native.borrow("trace_info_get_result", borrowed))

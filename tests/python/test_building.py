@@ -313,7 +313,7 @@ def test_a_replacement_may_use_what_it_replaces_but_not_change_its_shape():
 def test_sizes_may_be_formulas_of_named_dimensions(target):
     program = gk.program()
     m = program.get_main_module()
-    x = m.add_parameter("x", gk.shape(dyn_dims=[Dimension(1, 64, {8}, "batch"), Dimension(6, 6)]))
+    x = m.add_parameter("x", gk.shape(dyn_dims=[Dimension(1, 64, {8}, name="batch"), Dimension(6, 6)]))
     assert m.add_instruction(op("reshape", dims=["2 * batch", 3]), [x]).shape().lens() == [16, 3]
     with pytest.raises(gk.InvalidInputError, match="neither a dynamic dimension"):
         m.add_instruction(op("reshape", dims=["2 * bath", 3]), [x])

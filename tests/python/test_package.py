@@ -53,8 +53,10 @@ def test_open_dimensions_stay_open_unless_pinned():
 
 
 def test_needless_options_are_ignored_but_misspelt_ones_are_not():
+    looping = CASES / "loop_int64max_nested_if" / "model.onnx"
     loops = {"max_loop_iterations": 3, "limit_max_iterations": 3}
-    assert parse(ADD, **loops, print_program_on_error=True, use_debug_symbols=True) == parse(ADD)
+    assert graphkiln.parse_onnx(looping, **loops) == graphkiln.parse_onnx(looping)
+    assert parse(ADD, print_program_on_error=True, use_debug_symbols=True) == parse(ADD)
     with pytest.raises(TypeError, match="map_input_dim"):
         parse(ADD, map_input_dim={})
 

@@ -123,6 +123,10 @@ void add_target_flags(CLI::App& app, Options& options) {
       ->excludes(gpu)
       ->excludes(cpu->excludes(gpu));
   add_device_flag(app, options);
+}
+
+void add_compile_flags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Compiling");
   app.add_flag_callback(
       "--disable-fast-math", [&] { options.compile.fast_math = false; }, "Use exact exp, tanh and division");
   app.add_flag("--enable-offload-copy", options.offload_copy,
@@ -216,6 +220,7 @@ void add_flags(CLI::App& app, Options& options, RawFlags& raw) {
   if (command == "params") return;
   add_precision_flags(app, options);
   add_target_flags(app, options);
+  if (command != "read") add_compile_flags(app, options);
   add_input_flags(app, options, raw);
   if (command != "trace") add_output_flags(app, options);
   app.option_defaults()->group("Options");
@@ -315,7 +320,7 @@ Words shield_brackets(int argc, const char* const* argv) {
 }  // namespace
 
 std::optional<Options> parse_command_line(int argc, const char* const* argv) {
-  CLI::App app("Compiles ONNX models and runs them on a GPU or the CPU.", "graphkiln");
+  CLI::App app("Compiles ONNX and TensorFlow models, and runs them on a GPU or the CPU.", "graphkiln");
   app.set_version_flag("-v,--version", "graphkiln " GRAPHKILN_VERSION);
   app.footer("See the flags of a command with: graphkiln COMMAND --help");
   app.require_subcommand(0, 1);

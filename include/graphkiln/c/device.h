@@ -33,13 +33,6 @@ graphkiln_status graphkiln_to_device(graphkiln_argument_t* out, const_graphkiln_
 graphkiln_status graphkiln_program_run_async(graphkiln_arguments_t* out, const_graphkiln_program_t program,
                                              const_graphkiln_program_parameters_t parameters, void* stream,
                                              const char* stream_type);
-/* As graphkiln_program_run_arrays, without waiting. It uses `*stream`, or graphkiln's own if that pointer is
- * NULL. */
-graphkiln_status graphkiln_program_run_arrays_async(graphkiln_argument_t* results, size_t result_count,
-                                                    const_graphkiln_program_t program,
-                                                    const char* const* names,
-                                                    const const_graphkiln_argument_t* arguments, size_t count,
-                                                    void* const* stream);
 /* Waits for queued runs, and fails if one met an index out of range. Otherwise a later run reports that. */
 graphkiln_status graphkiln_program_finish(const_graphkiln_program_t program);
 /* Makes later work on `stream` wait until the argument is written. The host does not wait. */
@@ -60,10 +53,6 @@ graphkiln_status graphkiln_argument_to_dlpack(void** out, const_graphkiln_argume
 /* Its DLDeviceType (1 for the host) and device number. */
 graphkiln_status graphkiln_argument_dlpack_device(int* type, int* device,
                                                   const_graphkiln_argument_t argument);
-/* The destructor for a Python capsule that holds such a tensor. */
-void graphkiln_dlpack_capsule_destructor(void* capsule);
-/* The bf_getbuffer slot for a Python object with a method __buffer__. */
-int graphkiln_python_get_buffer(void* exporter, void* view, int flags);
 
 GRAPHKILN_END
 

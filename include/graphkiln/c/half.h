@@ -6,14 +6,8 @@
 
 GRAPHKILN_BEGIN
 
-/* Ranges are measured on the samples, if any, and what would overflow
- * stays wide. */
-
 graphkiln_status graphkiln_quantize_fp16(graphkiln_program_t program);
 graphkiln_status graphkiln_quantize_bf16(graphkiln_program_t program);
-graphkiln_status graphkiln_quantize_with_samples(graphkiln_program_t program, graphkiln_shape_datatype_t half,
-                                                 const const_graphkiln_program_parameters_t* samples,
-                                                 size_t count);
 
 /* With names such as "dot", "convolution" or "add", only those operators are narrowed. */
 GRAPHKILN_HANDLE(quantize_op_names);
@@ -23,6 +17,9 @@ graphkiln_status graphkiln_quantize_fp16_with_op_names(graphkiln_program_t progr
                                                        const_graphkiln_quantize_op_names_t names);
 graphkiln_status graphkiln_quantize_bf16_with_op_names(graphkiln_program_t program,
                                                        const_graphkiln_quantize_op_names_t names);
+
+/* The general form. `half` is half_type or bf16_type, and `names` may be NULL. Ranges are measured on the
+ * samples, if any, and what would overflow stays wide. */
 graphkiln_status graphkiln_quantize_half(graphkiln_program_t program, graphkiln_shape_datatype_t half,
                                          const_graphkiln_quantize_op_names_t names,
                                          const const_graphkiln_program_parameters_t* samples, size_t count);

@@ -65,12 +65,6 @@ graphkiln_status graphkiln_program_parameters_add(graphkiln_program_parameters_t
 graphkiln_status graphkiln_program_run(graphkiln_arguments_t* out, const_graphkiln_program_t program,
                                        const_graphkiln_program_parameters_t parameters);
 
-/* The same in one call, for bindings whose calls are dear. `results` receives a handle of the caller's for
- * each of the program's outputs. */
-graphkiln_status graphkiln_program_run_arrays(graphkiln_argument_t* results, size_t result_count,
-                                              const_graphkiln_program_t program, const char* const* names,
-                                              const const_graphkiln_argument_t* arguments, size_t count);
-
 GRAPHKILN_END
 
 #endif

@@ -151,7 +151,9 @@ def _add_answer(add: Callable[..., object]) -> None:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m graphkiln.pipelines", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m graphkiln.pipelines", description=__doc__, allow_abbrev=False
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, purpose, add_options, action in (
         ("generate", "continue or answer a text, with a causal language model", _add_generate, _generate),
@@ -164,7 +166,7 @@ def main(words: Sequence[str] | None = None) -> int:
     ):
         # An option that is not given is left to the default of the Python call.
         command = commands.add_parser(
-            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
         command.set_defaults(action=action)
         command.add_argument("model", help="a hub name, or a folder with PyTorch weights or ONNX files")

@@ -22,7 +22,7 @@ from .._numpy import Array
 from ..pipelines._folder import ModelFolder, first_line
 from ..pipelines._network import Network
 from ._cases import write_data_set
-from .datasets import Dataset, Sample
+from ._datasets import Dataset, Sample
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "api/c/handles.h"
+#include "api/c/python.h"
 #include "api/target.h"
 
 using namespace gk;
@@ -208,7 +209,7 @@ graphkiln_status graphkiln_argument_dlpack_device(int* type, int* device,
   });
 }
 
-void graphkiln_dlpack_capsule_destructor(void* capsule) {
+void graphkiln_private_destroy_capsule(void* capsule) {
   end_unused<Unversioned>(capsule, "dltensor");
   end_unused<Versioned>(capsule, "dltensor_versioned");
 }

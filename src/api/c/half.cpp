@@ -36,17 +36,11 @@ graphkiln_status graphkiln_quantize_half(graphkiln_program_t program, graphkiln_
 }
 
 graphkiln_status graphkiln_quantize_fp16(graphkiln_program_t program) {
-  return graphkiln_quantize_with_samples(program, graphkiln_shape_half_type, nullptr, 0);
+  return graphkiln_quantize_half(program, graphkiln_shape_half_type, nullptr, nullptr, 0);
 }
 
 graphkiln_status graphkiln_quantize_bf16(graphkiln_program_t program) {
-  return graphkiln_quantize_with_samples(program, graphkiln_shape_bf16_type, nullptr, 0);
-}
-
-graphkiln_status graphkiln_quantize_with_samples(graphkiln_program_t program, graphkiln_shape_datatype_t half,
-                                                 const const_graphkiln_program_parameters_t* samples,
-                                                 size_t count) {
-  return graphkiln_quantize_half(program, half, nullptr, samples, count);
+  return graphkiln_quantize_half(program, graphkiln_shape_bf16_type, nullptr, nullptr, 0);
 }
 
 graphkiln_status graphkiln_quantize_fp16_with_op_names(graphkiln_program_t program,

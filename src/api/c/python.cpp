@@ -1,6 +1,7 @@
 // What the Python package cannot do through ctypes, whose callbacks raise no exception.
+#include "api/c/python.h"
+
 #include <dlfcn.h>
-#include <graphkiln/graphkiln.h>
 
 namespace {
 
@@ -12,7 +13,7 @@ Function* from_python(const char* name) {
 
 }  // namespace
 
-int graphkiln_python_get_buffer(void* exporter, void* view, int flags) {
+int graphkiln_private_get_buffer(void* exporter, void* view, int flags) {
   static auto* const call_method =
       from_python<void*(void*, const char*, const char*, ...)>("PyObject_CallMethod");
   static auto* const get_buffer = from_python<int(void*, void*, int)>("PyObject_GetBuffer");

@@ -15,7 +15,7 @@ graphkiln_status graphkiln_program_get_compile_report(graphkiln_text_t* out,
     nlohmann::json json;
     json["target"] = program->program.target().name;
     json["offload_copy"] = !program->program.keeps_results();
-    json["fp16"] = program->program.is_fp16();
+    json["_fp16"] = program->program.is_fp16();  // For the Python package alone.
     json["kernels"] = report.kernels;
     json["kernels_compiled"] = report.kernels_compiled;
     json["kernels_cached"] = report.kernels_cached;

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "api/c/program_handle.h"
+#include "api/c/python.h"
 #include "api/generate.h"
 #include "api/inputs.h"
 #include "runtime/destinations.h"
@@ -202,20 +203,19 @@ graphkiln_status graphkiln_program_run_async(graphkiln_arguments_t* out, const_g
   return create(out, [&] { return run(deref(program), named_in(deref(parameters)), false); });
 }
 
-graphkiln_status graphkiln_program_run_arrays(graphkiln_argument_t* results, size_t result_count,
-                                              const_graphkiln_program_t program, const char* const* names,
-                                              const const_graphkiln_argument_t* arguments, size_t count) {
+graphkiln_status graphkiln_private_run(graphkiln_argument_t* results, size_t result_count,
+                                       const_graphkiln_program_t program, const char* const* names,
+                                       const const_graphkiln_argument_t* arguments, size_t count) {
   return guard([&] {
     run_arrays(to_room(results, result_count), deref(program), to_span(names, count),
                to_span(arguments, count), true);
   });
 }
 
-graphkiln_status graphkiln_program_run_arrays_async(graphkiln_argument_t* results, size_t result_count,
-                                                    const_graphkiln_program_t program,
-                                                    const char* const* names,
-                                                    const const_graphkiln_argument_t* arguments, size_t count,
-                                                    void* const* stream) {
+graphkiln_status graphkiln_private_run_async(graphkiln_argument_t* results, size_t result_count,
+                                             const_graphkiln_program_t program, const char* const* names,
+                                             const const_graphkiln_argument_t* arguments, size_t count,
+                                             void* const* stream) {
   const runtime::StreamScope scope(stream != nullptr ? runtime::Stream(*stream) : std::nullopt);
   return guard([&] {
     run_arrays(to_room(results, result_count), deref(program), to_span(names, count),

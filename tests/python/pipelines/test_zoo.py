@@ -14,9 +14,9 @@ from pipeline_support import KILNS, SQUAD, TIMM, WHISPER, on_each_device, output
 from support import OVERFLOWS, driver_output, model_from_text, write_case
 
 import graphkiln
-from graphkiln.zoo import datasets
+from graphkiln.zoo import _datasets as datasets
 from graphkiln.zoo.__main__ import main
-from graphkiln.zoo.datasets import Sample
+from graphkiln.zoo._datasets import Sample
 
 QUESTIONS = ["What is a kiln?", "How long must stoneware cool?"]
 
@@ -93,7 +93,7 @@ def test_a_dataset_is_one_new_file(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "__path__", [*datasets.__path__, str(tmp_path)])
     assert "pets" in datasets.names()
     assert datasets.find("pets").hub_name == "owner/pets"
-    del sys.modules["graphkiln.zoo.datasets.pets"]
+    del sys.modules["graphkiln.zoo._datasets.pets"]
 
 
 @on_each_device

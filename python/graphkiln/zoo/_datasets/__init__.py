@@ -13,8 +13,6 @@ from typing import Any, ClassVar
 
 from ..._errors import FileError, InvalidInputError
 
-__all__ = ["Dataset", "Sample", "find", "names"]
-
 
 @dataclass(frozen=True)
 class Sample:
