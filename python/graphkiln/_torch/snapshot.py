@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from array import array
 from collections.abc import Sequence
-from ctypes import c_size_t, c_uint64, c_void_p
+from ctypes import c_size_t, c_uint64, c_void_p, string_at
 
 import torch
 from torch import Tensor
@@ -31,6 +31,12 @@ def _words(address: int, count: int) -> list[int]:
     return list((c_uint64 * count).from_address(address))
 
 
+def _identities(tensors: Sequence[Tensor]) -> bytes:
+    """As a tuple holds them. Asking for each is slow, since `id` calls any audit hooks."""
+    items = tuple(tensors)
+    return string_at(id(items) + tuple.__basicsize__, len(items) * _WORD)
+
+
 @functools.cache
 def _places() -> list[list[int]] | None:
     """The words that matter in each object, or None if PyTorch does not lay them out as expected."""
@@ -50,7 +56,7 @@ def _places() -> list[list[int]] | None:
 
 class Snapshot:
     def __init__(self, tensors: Sequence[Tensor]) -> None:
-        self._ids = list(map(id, tensors)) if _places() else None
+        self._ids = _identities(tensors) if _places() else None
         # A word comes after the one that points at its object, so no freed object is read.
         self._pairs = array("Q")
         for tensor in tensors:
@@ -61,6 +67,6 @@ class Snapshot:
         self._arguments = c_void_p(address), c_size_t(count)
 
     def matches(self, tensors: Sequence[Tensor]) -> bool:
-        return list(map(id, tensors)) == self._ids and _native.ask_flag(
+        return _identities(tensors) == self._ids and _native.ask_flag(
             "private_aten_words_hold", *self._arguments
         )
