@@ -1,5 +1,7 @@
 """graphkiln.from_torch."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -56,6 +58,33 @@ def test_a_size_that_is_a_multiple(target):
     assert run(program, x=torch.arange(6.0))[0].tolist() == [1, 5, 9]
     with pytest.raises(graphkiln.InvalidInputError):
         run(program, x=torch.arange(7.0))
+
+
+class Branches(nn.Module):
+    def forward(self, x, *rest, named):
+        (size,), (second,), (third,) = x.shape, rest[0].shape, named["y"].shape
+        is_taken = size % 2 == 0 and size > second and third**0.5 < size * 0.7
+        return x + rest[0].sum() + named["y"].sum() if is_taken else x
+
+
+@pytest.mark.parametrize("way", ["plain", "strict", "loaded"])
+def test_sizes_that_break_what_the_export_assumed(way):
+    sizes = [(Dim.AUTO,), ((Dim.AUTO,),), {"y": (Dim.AUTO,)}]
+    given = (torch.ones(6), torch.ones(3)), {"named": {"y": torch.ones(4)}}
+    exported = export(Branches(), *given, dynamic_shapes=sizes, strict=way == "strict")
+    if way == "loaded":
+        torch.export.save(exported, file := io.BytesIO())
+        exported = torch.export.load(file)
+    program = graphkiln.from_torch(exported)
+    program.compile(graphkiln.get_target("cpu"))
+
+    def result(*lengths):
+        return run(program, **dict(zip(program.get_parameter_names(), map(torch.ones, lengths), strict=True)))
+
+    assert result(8, 7, 9)[0].tolist() == [17] * 8
+    for lengths, message in (((7, 3, 4), "% 2 == 0"), ((8, 8, 4), r"\] > "), ((4, 3, 9), r"0\.7")):
+        with pytest.raises(graphkiln.InvalidInputError, match=f"the export's assumption that .*{message}"):
+            result(*lengths)
 
 
 def test_the_last_states_of_an_lstm(target):

@@ -105,7 +105,13 @@ def formulas(x):
         (x.fmax(y), x.fmin(y), x.hypot(x.cos()), x.signbit(), x.copysign(x.cos()), x.round(decimals=1)),
         (x.histc(5, -1, 2), functional.pdist(x[0, :4]), torch.cdist(x, x.cos(), 1)),
         (torch.addbmm(x[0, 0, :1], x, x.mT, alpha=2), x.index_reduce(2, ids[:3], x[..., :3], "amax")),
+        torch.linspace(4.3, -3, 50, dtype=torch.int64, device=x.device),
     )
+
+
+def sizes_from_data(x):
+    count = (x[0, :, 0] > 0).sum().item()
+    return x[:, :count] + 1, x[:, count - 3 :] + 1, x[:, 1 : 3 * count : 2] + 1, x.select(1, count - 1) + 1
 
 
 LAYERS = {
@@ -172,6 +178,8 @@ LAYERS = {
             nn.ZeroPad2d((1, -1, 0, 2)),
             nn.ReflectionPad2d(2),
             nn.ReplicationPad2d(1),
+            nn.ReflectionPad2d((-7, 6, 5, -6)),
+            nn.ReplicationPad2d((0, 0, -9, 11)),
             nn.PixelShuffle(2),
             nn.ChannelShuffle(2),
             nn.Flatten(),
@@ -221,6 +229,7 @@ LAYERS = {
     "indexing": (functions(indexing), TOKENS),
     "shapes": (functions(shapes), TOKENS),
     "formulas": (functions(formulas), TOKENS),
+    "sizes_from_data": (functions(sizes_from_data), TOKENS),
     "arithmetic": (functions(arithmetic), TOKENS),
 }
 

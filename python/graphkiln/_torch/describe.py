@@ -59,12 +59,24 @@ def is_arithmetic(node: Node) -> bool:
     return not isinstance(node.target, torch._ops.OperatorBase) or is_size_query(node)
 
 
+def _reads_offset(node: Node) -> bool:
+    return is_arithmetic(node) and (
+        node.target is aten.sym_storage_offset.default or any(map(_reads_offset, node.all_input_nodes))
+    )
+
+
+def _is_note(node: Node) -> bool:
+    """PyTorch also asserts where in memory a view from data begins. In a program it has no such place."""
+    if node.target is aten._assert_scalar.default:
+        return any(map(_reads_offset, node.all_input_nodes))
+    return operator_name(node.target) in _NOTES
+
+
 def operator_calls(nodes: Iterable[Node]) -> list[Node]:
     return [
         node
         for node in nodes
-        if node.op == "call_function"
-        and not (is_part(node) or is_arithmetic(node) or operator_name(node.target) in _NOTES)
+        if node.op == "call_function" and not (is_part(node) or is_arithmetic(node) or _is_note(node))
     ]
 
 
@@ -126,6 +138,12 @@ class Description:
         declared = {"number": -1, "type": TYPES_BY_NAME["uint8"], "dims": [0, *dims]}
         self._parts["inputs"].insert(0, {"name": "sizes", "order": list(range(len(dims) + 1)), **declared})
 
+    def add_assumption(self, condition: Any, wording: str) -> None:
+        """A run fails unless its sizes meet the SymPy condition."""
+        arguments = {"self": self.sizes.condition(condition), "wording": wording}
+        call = {"name": "inputs", "op": "graphkiln.assume", "arguments": arguments}
+        self._parts["calls"].append(call | {"results": [], "defines": ""})
+
     def add_call(self, node: Node) -> None:
         """Raises UnsupportedError if it cannot be described. The importer may still refuse it."""
         op, value = node.target, value_of(node)
@@ -142,8 +160,8 @@ class Description:
         if isinstance(value, tuple | list):
             parts = {user.args[1]: user for user in node.users}
             results = [parts.get(place) for place in range(len(value))]
-        if isinstance(value, torch.Tensor) and depends_on_data(node):
-            for size in value.shape:
+        if depends_on_data(node):
+            for size in (size for result in results if result for size in value_of(result).shape):
                 self.sizes.define(size)
         declared = [self._declaration(result) if result else None for result in results]
         self._parts["calls"].append(

@@ -8,6 +8,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from .._errors import InvalidInputError, UnsupportedError
 from .._program import program
+from .assumptions import assumptions
 from .decompositions import decompositions, shaping_recurrent_layers
 from .describe import Description, explain, operator_calls, parse, value_of
 
@@ -46,6 +47,7 @@ def read_exported(exported: ExportedProgram) -> program:
         raise InvalidInputError(
             f"expected the result of torch.export.export(model, inputs), but got a {type(exported).__name__}"
         )
+    assumed = list(assumptions(exported))
     with shaping_recurrent_layers():
         exported = exported.run_decompositions(dict(decompositions()))
     for spec in exported.graph_signature.output_specs:
@@ -57,6 +59,8 @@ def read_exported(exported: ExportedProgram) -> program:
 
     description = Description(guarded=False)
     weights = _add_inputs(description, exported)
+    for condition, wording in assumed:
+        description.add_assumption(condition, wording)
     if reasons := description.add_calls(operator_calls(exported.graph.nodes)):
         raise UnsupportedError(f"cannot lower {explain(reasons)}. torch.compile would leave these to PyTorch")
     names: set[str] = set()

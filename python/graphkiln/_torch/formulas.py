@@ -201,3 +201,19 @@ def _reduced_rows(
         return NotImplemented
     places = index.long().reshape(-1, *[1] * (x.dim() - 1 - axis % x.dim())).expand(source.shape)
     return x.scatter_reduce(axis, places, source, reduction, include_self=include_self)
+
+
+@_formula("linspace")
+@_formula("linspace.Tensor_Tensor")
+@_formula("linspace.Tensor_Scalar")
+@_formula("linspace.Scalar_Tensor")
+def _evenly_spaced(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = None, **rest: Any) -> Any:
+    """For integers, PyTorch's kernels truncate the ends first, and step in fp64, or on a GPU in fp32."""
+    if dtype is None or dtype.is_floating_point or dtype.is_complex or steps < 2:
+        return torch._refs.linspace(start, end, steps, dtype=dtype, **rest)
+    places = torch.arange(steps, device=rest.get("device"))
+    real = torch.float64 if places.is_cpu else torch.float32
+    first, last = ((places.new_zeros((), dtype=torch.float64) + x).trunc().to(real) for x in (start, end))
+    step = (last - first) / (steps - 1)
+    values = torch.where(places < steps // 2, first + step * places, last - step * (steps - 1 - places))
+    return values.to(dtype)

@@ -118,6 +118,10 @@ class Sizes:
             return {"real": repr(float(number))}
         return number
 
+    def condition(self, condition: Any) -> Term:
+        """A SymPy condition on symbols that have been met."""
+        return self._translate(self._environment.replace(condition) if self._environment else condition)
+
     def name_dimension(self, size: torch.SymInt, name: str) -> None:
         """Makes a symbol of an input's size such as 2 * n + 1, if n has none yet."""
         new = [symbol for symbol in size.node.expr.free_symbols if symbol not in self._terms]
@@ -151,6 +155,7 @@ class Sizes:
             low = 0
         if low >= 0 or from_data:
             self.declarations[symbol.name] = {"low": low, "high": high, "hint": min(max(typical, low), high)}
+            self.declarations[symbol.name]["from_data"] = from_data
             term: Term = {"symbol": symbol.name}
         else:
             for sign, part in (("+", typical), ("-", -typical)):

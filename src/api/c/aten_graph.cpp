@@ -59,7 +59,8 @@ aten::Graph to_graph(const char* text) {
   const Json json = Json::parse(to_text(text));
   aten::Graph graph;
   for (const auto& [name, symbol] : json.at("symbols").items())
-    graph.symbols[name] = {{symbol.at("low"), symbol.at("high")}, symbol.at("hint")};
+    graph.symbols[name] = {
+        {symbol.at("low"), symbol.at("high")}, symbol.at("hint"), symbol.value("from_data", false)};
   for (const Json& input : json.at("inputs"))
     graph.inputs.push_back({input.at("name"), to_declaration(input), input.at("order").get<Ints>()});
   for (const Json& call : json.at("calls")) graph.calls.push_back(to_call(call));

@@ -66,6 +66,7 @@ struct Output {
 struct Symbol {
   Range range;
   std::int64_t hint = 1;
+  bool is_from_data = false;  ///< A call defines it, and not an input's shape.
 };
 
 struct Graph {

@@ -47,6 +47,7 @@ class Importer {
 
   /// Lets the calls after one that failed be tried.
   void stand_in_for(const Call& call) {
+    if (!call.defines.empty()) scope_.take_as_given({.kind = Term::Kind::symbol, .text = call.defines});
     for (const std::optional<Declaration>& declared : call.results) {
       if (declared)
         add_input({call.name, *declared, ops::axis_range(0, std::ssize(declared->dims)), std::nullopt});
@@ -65,6 +66,7 @@ class Importer {
  private:
   void add_input(const Input& input) {
     Builder b(module_, input.name);
+    for (const Term& dim : input.tensor.dims) scope_.take_as_given(dim);
     const Dims dims = scope_.sizes(b, input.tensor.dims);
     Dims stored;
     Ints back(dims.size());

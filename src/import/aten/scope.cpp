@@ -40,12 +40,26 @@ void Scope::define_scalar(const std::string& symbol, Value scalar) {
   if (!sizes_.contains(symbol)) scalars_.emplace(symbol, scalar);
 }
 
+bool Scope::awaits(const Term& term) const {
+  return term.kind == Kind::symbol && symbols_.at(term.text).is_from_data && !sizes_.contains(term.text) &&
+         !scalars_.contains(term.text);
+}
+
 Expr Scope::symbol(ops::Builder& b, const std::string& name) {
   if (const auto known = sizes_.find(name); known != sizes_.end()) return known->second;
   const Symbol& declared = symbols_.at(name);
   const auto scalar = scalars_.find(name);
+  if (declared.is_from_data && scalar == scalars_.end())
+    fail(ErrorKind::unsupported, "graphkiln cannot tell how data decides its size {}", name);
   return sizes_[name] = scalar == scalars_.end() ? Expr::symbol(name, declared.range, declared.hint)
                                                  : ops::read_sizes(b, scalar->second, declared.range)[0];
+}
+
+void Scope::take_as_given(const Term& term) {
+  for (const Term& item : term.items) take_as_given(item);
+  if (!awaits(term)) return;
+  const Symbol& declared = symbols_.at(term.text);
+  define_size(term.text, Expr::symbol(term.text, declared.range, declared.hint));
 }
 
 Expr Scope::size(ops::Builder& b, const Term& term) {

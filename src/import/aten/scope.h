@@ -16,6 +16,10 @@ class Scope {
   /// Each gives a meaning to a symbol whose value comes from data, unless it has one.
   void define_size(const std::string& symbol, Expr size);
   void define_scalar(const std::string& symbol, ir::Value scalar);
+  /// Lets an input's shape stand for the data, for each such symbol in the term.
+  void take_as_given(const Term& term);
+  /// Whether the term is such a symbol, and has no meaning yet.
+  bool awaits(const Term& term) const;
 
   Expr size(ops::Builder& b, const Term& term);
   Dims sizes(ops::Builder& b, const std::vector<Term>& terms);

@@ -6,6 +6,7 @@
 #include "ops/builders/indexing.h"
 #include "ops/builders/shape.h"
 #include "ops/builders/slicing.h"
+#include "ops/fold.h"
 
 namespace gk::aten {
 namespace {
@@ -33,6 +34,15 @@ Expr slice_start(Node& n, Expr size, Expr length) {
 Value slice_of(Node& n, Value x, const Dims& dims) {
   const std::int64_t axis = n.axis(x);
   return n.b.slice(x, axis, slice_start(n, x->dim(axis), dims[axis]), dims[axis], n.integer("step"));
+}
+
+Value slice(Node& n) {
+  Value x = n.tensor();
+  const std::int64_t axis = n.axis(x);
+  if (!n.scope.awaits(n.result().dims.at(axis))) return slice_of(n, x, n.dims());
+  // PyTorch leaves the size open if it cannot tell where bounds from data lie.
+  return ops::strided_slice(n.b, x, axis, n.has("start") ? n.size("start") : 0,
+                            n.has("end") ? n.size("end") : x->dim(axis), n.integer("step"));
 }
 
 Value select(Node& n) {
@@ -172,8 +182,18 @@ Value pad(Node& n) {
     before.at(x->rank() - 1 - i) = amounts[2 * i];
     after.at(x->rank() - 1 - i) = amounts[2 * i + 1];
   }
-  Value fill = n.has("value") ? n.b.convert(n.tensor("value"), n.type()) : nullptr;
-  return ops::pad(n.b, x, before, after, mode, fill);
+  if (mode == ops::PadMode::constant)
+    return ops::pad(n.b, x, before, after, mode, n.b.convert(n.tensor("value"), n.type()));
+  // PyTorch crops last, so one end may be padded with elements that the other loses.
+  Dims cut_before = before;
+  Dims cut_after = after;
+  for (std::int64_t axis = 0; axis < x->rank(); ++axis) {
+    before[axis] = max(before[axis], 0);
+    after[axis] = max(after[axis], 0);
+    cut_before[axis] = min(cut_before[axis], 0);
+    cut_after[axis] = min(cut_after[axis], 0);
+  }
+  return ops::pad(n.b, ops::pad(n.b, x, before, after, mode), cut_before, cut_after);
 }
 
 Value arange(Node& n) {
@@ -213,6 +233,31 @@ Values check(Node& n) {
   return {};
 }
 
+/// A condition on sizes. As a requirement, unlike a check, it costs nothing once a shape has been seen.
+Values assume(Node& n) {
+  const std::string what = format("the export's assumption that {}", n.text("wording"));
+  const Term& condition = n.argument("self");
+  const auto known = [&](const Term& term) { return ops::known_sizes(n.scope.value(n.b, term)); };
+  if (condition.items.size() == 2 && condition.text != "and" && condition.text != "or") {
+    const std::optional<Dims> left = known(condition.items[0]);
+    const std::optional<Dims> right = known(condition.items[1]);
+    if (left && right) {
+      if (condition.text == "equal") {
+        n.b.require_equal(left->at(0), right->at(0), what);
+      } else {
+        n.b.require_at_most(left->at(0) + (condition.text == "less" ? 1 : 0), right->at(0), what);
+      }
+      return {};
+    }
+  }
+  if (const std::optional<Dims> truth = known(condition)) {
+    n.b.require_equal(truth->at(0), 1, what);
+  } else {
+    n.b.make(Op::check, {n.tensor()}, {{"message", format("the inputs' sizes break {}", what)}});
+  }
+  return {};
+}
+
 }  // namespace
 
 Operators shape_operators() {
@@ -229,7 +274,7 @@ Operators shape_operators() {
       {"t", [](Node& n) { return n.b.swap_axes(n.with_axes(), 0, -1); }},
       {"transpose.int",
        [](Node& n) { return n.b.swap_axes(n.with_axes(), n.integer("dim0"), n.integer("dim1")); }},
-      {"slice.Tensor", [](Node& n) { return slice_of(n, n.tensor(), n.dims()); }},
+      {"slice.Tensor", slice},
       {"select.int", select},
       {"diagonal", [](Node& n) { return diagonal_of(n, n.tensor(), n.dims()); }},
       {"slice_scatter", slice_scatter},
@@ -262,6 +307,7 @@ Operators shape_operators() {
 
       {"_local_scalar_dense", item},
       {"_assert_scalar _assert_async _assert_async.msg", check},
+      {"graphkiln.assume", assume},
   };
 }
 
