@@ -164,19 +164,19 @@ def create_argument(s: shape, values: Iterable[float]) -> argument:
     """From one value for each element, in row-major order."""
     from . import _numpy
 
-    return argument(_numpy.from_values(s, list(values)))
+    return argument(_numpy.from_values(expect(shape, s), list(values)))
 
 
 def fill_argument(s: shape, value: float) -> argument:
     """With every element set to `value`."""
     from . import _numpy
 
-    return argument(_numpy.from_values(s, value))
+    return argument(_numpy.from_values(expect(shape, s), value))
 
 
 def generate_argument(s: shape, seed: int = 0) -> argument:
     """Seeded values: floats in [-1, 1), any byte, and 0 or 1 for wider integers."""
-    return argument._made_by("argument_generate", shape_to_native(s), c_size_t(seed))
+    return argument._made_by("argument_generate", shape_to_native(expect(shape, s)), c_size_t(seed))
 
 
 def argument_from_pointer(shape: shape, address: int, *, device: int | None = None) -> argument:
@@ -193,9 +193,10 @@ def argument_from_pointer(shape: shape, address: int, *, device: int | None = No
 
 def allocate_gpu(s: shape, host: bool = False, *, device: int = 0) -> argument:
     """Uninitialised device memory; or with `host`, host memory, which a `gpu` program takes too."""
+    native = shape_to_native(expect(shape, s))
     if host:
-        return argument._made_by("argument_create_empty", shape_to_native(s))
-    return argument._made_by("allocate_on_device", shape_to_native(s), c_size_t(_native.to_size(device)))
+        return argument._made_by("argument_create_empty", native)
+    return argument._made_by("allocate_on_device", native, c_size_t(_native.to_size(device)))
 
 
 def to_gpu(arg: object, host: bool = False, *, device: int | None = None) -> argument:

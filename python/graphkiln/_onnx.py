@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from ctypes import c_bool, c_char_p, c_int64, c_size_t
 
 from . import _native
+from ._errors import InvalidInputError
 from ._native import FileName, Handle, encode_path
 from ._program import program
 from ._shape import dimension_to_native, dimensions_to_native, dynamic_dimension
 
 _Sizes = Mapping[str, int | dynamic_dimension] | None
 _Lengths = Mapping[str, Iterable[int]] | None
-_Ranges = Mapping[str, Iterable[dynamic_dimension]] | None
+_Ranges = Mapping[str, Iterable[int | dynamic_dimension]] | None
 
 
 def _options(
@@ -34,10 +36,8 @@ def _options(
         put("default_dyn_dim_value", dimension_to_native(default_dyn_dim_value))
     if size := _native.to_size(default_dim_value):
         put("default_dim_value", c_size_t(size))
-    for name, given in (dim_params or {}).items():
-        dimension = given if isinstance(given, dynamic_dimension) else dynamic_dimension(given, given)
-        if dimension.is_fixed():
-            put("dim_param", _native.encode(name), c_size_t(dimension.max))
+    for name, dimension in (dim_params or {}).items():
+        put("dyn_dim_param", _native.encode(name), dimension_to_native(dimension))
     for name, lens in (map_input_dims or {}).items():
         put("input_parameter_shape", _native.encode(name), *_native.size_array(lens))
     for name, dimensions in (map_dyn_input_dims or {}).items():
@@ -68,7 +68,7 @@ def parse_onnx(
         filename: The model. Its side files are found beside it.
         default_dim_value: Pins every dimension that is still open.
         default_dyn_dim_value: Gives those a typical size, to tune for; or pins them if it is fixed.
-        dim_params: Pins dimensions by their names in the model.
+        dim_params: Pins dimensions by their names in the model; a range gives one a typical size.
         map_input_dims: Pins all dimensions of inputs.
         map_dyn_input_dims: Gives typical dimensions of inputs, to tune for. Other sizes still run. A range
             opens a dimension that the model fixes.
@@ -106,6 +106,8 @@ def parse_onnx_buffer(
     sizes = default_dim_value, default_dyn_dim_value, dim_params, map_input_dims, map_dyn_input_dims
     options = _options(*sizes, input_lengths, skip_unknown_operators)
     _native.call("onnx_options_set_external_data_path", options, encode_path(external_data_path))
+    if isinstance(buffer, str | os.PathLike):
+        raise InvalidInputError("expected a model's bytes, but got a path: use parse_onnx")
     data = buffer if isinstance(buffer, bytes) else bytes(memoryview(buffer))
     return program(Handle("program", "parse_onnx_buffer", data, c_size_t(len(data)), options))
 

@@ -38,6 +38,11 @@ def _create(function: str, name: str, attributes: Mapping[str, object]) -> Handl
     )
 
 
+def _spell(kind: str, name: str, attributes: Mapping[str, object]) -> str:
+    keywords = (f"{key}={value!r}" for key, value in attributes.items())
+    return f"{kind}({', '.join([repr(name), *keywords])})"
+
+
 class op:
     """An operator with its attributes, as `op("transpose", permutation=[1, 0])`.
 
@@ -71,8 +76,7 @@ class op:
         return dict(json.loads(_native.ask_text("operation_get_attributes", self._handle)))
 
     def __repr__(self) -> str:
-        attributes = (f"{key}={value!r}" for key, value in self.values().items())
-        return f"op({', '.join([repr(self.name()), *attributes])})"
+        return _spell("op", self.name(), self.values())
 
 
 class macro:
@@ -88,3 +92,6 @@ class macro:
     def options(self) -> dict[str, Any]:
         """Those that were given."""
         return dict(self._options)
+
+    def __repr__(self) -> str:
+        return _spell("macro", self._name, self._options)

@@ -75,12 +75,18 @@ class dynamic_dimension:
         return self.min == self.max
 
 
+def _to_dimension(given: int | dynamic_dimension) -> dynamic_dimension:
+    """A number is a fixed size."""
+    return given if isinstance(given, dynamic_dimension) else dynamic_dimension(given, given)
+
+
 def typical_size(dimension: dynamic_dimension) -> int:
     is_bounded = dimension.max < 2**31 - 1
     return max(dimension.optimals, default=dimension.max if is_bounded else max(dimension.min, 1))
 
 
-def dimension_to_native(dimension: dynamic_dimension) -> Handle:
+def dimension_to_native(given: int | dynamic_dimension) -> Handle:
+    dimension = _to_dimension(given)
     optimals = _native.new("optimals", *_native.size_array(dimension.optimals))
     bounds = c_size_t(dimension.min), c_size_t(dimension.max)
     handle = Handle("dynamic_dimension", "dynamic_dimension_create_min_max_optimals", *bounds, optimals)
@@ -88,7 +94,7 @@ def dimension_to_native(dimension: dynamic_dimension) -> Handle:
     return handle
 
 
-def dimensions_to_native(dimensions: Iterable[dynamic_dimension]) -> Handle:
+def dimensions_to_native(dimensions: Iterable[int | dynamic_dimension]) -> Handle:
     handles = [dimension_to_native(dimension) for dimension in dimensions]
     return _native.new("dynamic_dimensions", *_native.handle_array(handles))
 
@@ -124,14 +130,14 @@ class shape:
         lens: Iterable[int] = (),
         strides: Iterable[int] | None = None,
         *,
-        dyn_dims: Iterable[_Dimension] = (),
+        dyn_dims: Iterable[int | _Dimension] = (),
         permutation: Iterable[int] | None = None,
     ) -> None:
         kind = type if isinstance(type, _Type) else TYPES_BY_NAME.get(type)
         if kind is None:
             raise InvalidInputError(f"{type!r} is no element type: expected one such as 'float' or 'int64'")
         self._type = kind
-        self._dyn_dims = list(dyn_dims)
+        self._dyn_dims = list(map(_to_dimension, dyn_dims))
         self._lens = [typical_size(d) for d in self._dyn_dims] or [_native.to_size(size) for size in lens]
         if permutation is not None and strides is None:
             strides = _permuted_strides(self._lens, list(permutation))

@@ -32,7 +32,9 @@ def parse_tf(
     for name, lens in (map_input_dims or {}).items():
         shape = _native.size_array(lens)
         _native.call("tf_options_set_input_parameter_shape", options, _native.encode(name), *shape)
-    names = [_native.encode(name) for name in output_names]
+    names = [
+        _native.encode(name) for name in ([output_names] if isinstance(output_names, str) else output_names)
+    ]
     _native.call(
         "tf_options_set_output_names", options, (c_char_p * len(names))(*names), c_size_t(len(names))
     )

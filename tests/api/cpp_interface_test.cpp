@@ -27,6 +27,23 @@ TEST(CppInterface, ResultsOutliveTheirListAndProgram) {
   EXPECT_THAT(y.as_vector<float>(), ElementsAre(-1, 4));
 }
 
+TEST(CppInterface, OptionsReachTheImporter) {
+  std::string model(kNegateModel);
+  model.replace(model.find("Neg"), 3, "Odd");
+  migraphx::onnx_options options;
+  const auto parse = [&] { return migraphx::parse_onnx_buffer(model, options); };
+  EXPECT_THROW(parse(), graphkiln::error);
+  options.set_skip_unknown_operators();
+  EXPECT_EQ(parse().get_output_name(0), "y");
+
+  options.set_dyn_dim_param("rows", {1, 8});
+  EXPECT_THAT(parse, testing::ThrowsMessage<graphkiln::error>(testing::HasSubstr("rows")));
+  options = {};
+  options.set_skip_unknown_operators();
+  options.set_input_length("items", 2);
+  EXPECT_THAT(parse, testing::ThrowsMessage<graphkiln::error>(testing::HasSubstr("items")));
+}
+
 TEST(CppInterface, ProgramsAndArgumentsAreSavedAndLoaded) {
   const std::string path = testing::TempDir() + "graphkiln_" + std::to_string(::getpid());
   const migraphx::program program = negate();

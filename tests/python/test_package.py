@@ -52,6 +52,29 @@ def test_open_dimensions_stay_open_unless_pinned():
         assert parse(ADD, **options).get_parameter_shapes()["x"] == graphkiln.shape(lens=[7, 3])
 
 
+def test_a_range_gives_a_named_dimension_its_typical_size():
+    typical = graphkiln.shape.dynamic_dimension(1, 16, {8})
+    for options in ({"dim_params": {"batch": typical}}, {"map_dyn_input_dims": {"x": [typical, 3]}}):
+        shape = parse(ADD, **options).get_parameter_shapes()["y"]
+        assert (shape.dynamic(), shape.lens()) == (True, [8, 3])
+    with pytest.raises(InvalidInputError, match="batsh"):
+        parse(ADD, dim_params={"batsh": typical})
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: graphkiln.parse_onnx_buffer("model.onnx"), "use parse_onnx"),
+        (lambda: graphkiln.generate_argument([2, 3]), "expected shape"),
+        (lambda: graphkiln.from_gpu(X), "expected argument"),
+        (lambda: graphkiln.quantize_fp16(parse(ADD), ["dott"]), 'no operator "dott"'),
+    ],
+)
+def test_a_slip_is_named(call, message):
+    with pytest.raises(InvalidInputError, match=message):
+        call()
+
+
 def test_needless_options_are_ignored_but_misspelt_ones_are_not():
     looping = CASES / "loop_int64max_nested_if" / "model.onnx"
     loops = {"max_loop_iterations": 3, "limit_max_iterations": 3}

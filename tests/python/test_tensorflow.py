@@ -72,6 +72,10 @@ def test_a_bad_file_is_named_as_what_it_is(tmp_path, damage, message):
         graphkiln.parse_tf(path)
 
 
+def test_one_output_name_needs_no_list():
+    assert graphkiln.parse_tf(GRAPHS / "bert.pb", output_names="Identity").get_output_names() == ["Identity"]
+
+
 def test_wrong_names_are_refused():
     with pytest.raises(graphkiln.Error, match=r"no node.*logits"):
         graphkiln.parse_tf(GRAPHS / "resnet.pb", output_names=["logits"])

@@ -23,6 +23,9 @@ graphkiln_status graphkiln_onnx_options_set_dyn_input_parameter_shape(
 /* Pins a dimension by its name in the model. */
 graphkiln_status graphkiln_onnx_options_set_dim_param(graphkiln_onnx_options_t options, const char* name,
                                                       size_t value);
+/* Gives it a typical size, to tune for, or pins it if `dimension` is fixed. */
+graphkiln_status graphkiln_onnx_options_set_dyn_dim_param(graphkiln_onnx_options_t options, const char* name,
+                                                          const_graphkiln_dynamic_dimension_t dimension);
 /* The length of an input that is a sequence, whose elements become the parameters "name[0]", "name[1]" and so
  * on; or -1 for an optional input that is left empty. */
 graphkiln_status graphkiln_onnx_options_set_input_length(graphkiln_onnx_options_t options, const char* name,

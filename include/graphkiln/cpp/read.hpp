@@ -23,6 +23,16 @@ struct onnx_options : GRAPHKILN_HANDLE_BASE(onnx_options) {
   void set_default_dim_value(std::size_t value) {
     detail::check(graphkiln_onnx_options_set_default_dim_value(get_handle_ptr(), value));
   }
+  void set_dyn_dim_param(const std::string& name, const dynamic_dimension& dimension) {
+    detail::check(
+        graphkiln_onnx_options_set_dyn_dim_param(get_handle_ptr(), name.c_str(), dimension.get_handle_ptr()));
+  }
+  void set_input_length(const std::string& name, std::int64_t length) {
+    detail::check(graphkiln_onnx_options_set_input_length(get_handle_ptr(), name.c_str(), length));
+  }
+  void set_skip_unknown_operators(bool value = true) {
+    detail::check(graphkiln_onnx_options_set_skip_unknown_operators(get_handle_ptr(), value));
+  }
   void set_default_dyn_dim_value(const dynamic_dimension& dimension) {
     detail::check(
         graphkiln_onnx_options_set_default_dyn_dim_value(get_handle_ptr(), dimension.get_handle_ptr()));

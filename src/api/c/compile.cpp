@@ -60,6 +60,15 @@ graphkiln_status graphkiln_onnx_options_set_dim_param(graphkiln_onnx_options_t o
   return guard([&] { deref(options).import.dim_params[to_text(name)] = to_size(value); });
 }
 
+graphkiln_status graphkiln_onnx_options_set_dyn_dim_param(graphkiln_onnx_options_t options, const char* name,
+                                                          const_graphkiln_dynamic_dimension_t dimension) {
+  return guard([&] {
+    const std::int64_t size = to_size(deref(dimension).typical());
+    onnx::ImportOptions& import = deref(options).import;
+    (dimension->min == dimension->max ? import.dim_params : import.dim_hints)[to_text(name)] = size;
+  });
+}
+
 graphkiln_status graphkiln_onnx_options_set_input_length(graphkiln_onnx_options_t options, const char* name,
                                                          int64_t length) {
   return guard([&] { deref(options).import.input_lengths[to_text(name)] = length; });

@@ -1,5 +1,9 @@
 // Half precision.
+#include <algorithm>
+
 #include "api/c/program_handle.h"
+#include "api/listing/call.h"
+#include "api/listing/operation.h"
 
 using namespace gk;
 using namespace gk::api;
@@ -15,7 +19,14 @@ graphkiln_status graphkiln_quantize_op_names_create(graphkiln_quantize_op_names_
 }
 
 graphkiln_status graphkiln_quantize_op_names_add(graphkiln_quantize_op_names_t names, const char* name) {
-  return guard([&] { deref(names).names.push_back(to_text(name)); });
+  return guard([&] {
+    const std::string text = to_text(name);
+    if (text != "all" && !std::ranges::binary_search(operator_names(), text) &&
+        own_definition(std::string(kOwnPrefix) + text) == nullptr)
+      fail(ErrorKind::invalid_input, "there is no operator {}: `graphkiln op --list` names them all",
+           quote(text));
+    deref(names).names.push_back(text);
+  });
 }
 
 graphkiln_status graphkiln_quantize_half(graphkiln_program_t program, graphkiln_shape_datatype_t half,

@@ -82,6 +82,7 @@ class Declarer {
         fail(error.kind(), "input {}: {}", quote(info.name), error.what());
       }
     }
+    check_lengths(graph);
     check_options();
     for (const Input& input : inputs_) {
       if (options_.batch > 0 && !input.shape.empty()) pinned_.emplace(symbol_name(input, 0), options_.batch);
@@ -179,6 +180,17 @@ class Declarer {
     fail(ErrorKind::invalid_input,
          "a size was given for the dimension {}, but no input has it. The named dimensions are: {}",
          quote(name), names.empty() ? "none" : join(names));
+  }
+
+  void check_lengths(const GraphProto& graph) const {
+    for (const auto& [name, length] : options_.input_lengths) {
+      const auto input = std::ranges::find(graph.inputs, name, &ValueInfo::name);
+      if (input == graph.inputs.end() || input->type.kind == TypeProto::Kind::tensor) {
+        fail(ErrorKind::invalid_input,
+             "a length was given for {}, but no input of that name is a sequence or an optional",
+             quote(name));
+      }
+    }
   }
 
   void check_options() const {
