@@ -51,7 +51,11 @@ enum class Op : std::uint8_t {
 
   // These define the symbols in their attribute `defines`, whose values come from data.
   nonzero,  ///< [defines](x[n]) The int64 positions of the elements that are not zero.
-  nms,      ///< [defines](corners[b, n, 4], scores[b, c, n], limit, iou, score) As in ONNX: int64 [kept, 3].
+  /// [defines](corners[b, n, 4], scores[b, c, n], limit, iou, score) As in ONNX: int64 [kept, 3].
+  /// For kernels there is a form that defines nothing, (fp32 corners[r, n, 4], int64 counts[r], int64
+  /// limit[1], fp64 iou[1]). It tries the first `counts` boxes of each row in order, and marks those kept:
+  /// bool [r, n].
+  nms,
   read_size,  ///< [defines](integer scalar) The symbol takes the operand's value; so does the result.
   /// [defines](condition, captured...) Runs modules[0] or modules[1], whose parameters are the captured
   /// values, and gives a tuple.

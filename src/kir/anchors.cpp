@@ -133,7 +133,7 @@ std::vector<Operand> operands_of(Value anchor, bool packed) {
   } else if (anchor->is(Op::attention)) {
     for (Value input : inputs) operands.push_back(as_it_is(input, {0, 1, 2, 3}, Layout::rows));
   } else if (is_sweep(anchor)) {
-    operands.push_back(as_it_is(inputs[0], axis_range(0, anchor->rank()), Layout::any));
+    for (Value input : inputs) operands.push_back(as_it_is(input, axis_range(0, input->rank()), Layout::any));
   } else {
     const Domain domain = domain_of(anchor, 1);
     operands.push_back({inputs[0], domain.axes, domain.index, {0, 1, 2}, Layout::rows});
@@ -184,11 +184,12 @@ void set_anchor(Kernel& kernel, Value anchor, const std::vector<View>& operands,
                               attributes.flag("causal"),
                               attributes.flag("zero_masked")};
   } else if (is_sweep(anchor)) {
-    kernel.anchor = Sweep{operands[0],
-                          {},
-                          attributes.integer("axis"),
-                          anchor->is(Op::scan) ? std::optional(attributes.fn()) : std::nullopt,
-                          attributes.flag("largest")};
+    kernel.anchor = Sweep{.op = anchor->op,
+                          .x = operands[0],
+                          .bounds = {operands.begin() + 1, operands.end()},
+                          .axis = anchor->is(Op::nms) ? 1 : attributes.integer("axis"),
+                          .fn = anchor->is(Op::scan) ? attributes.fn() : Fn::add,
+                          .largest = attributes.flag("largest")};
   } else {
     kernel.anchor = GroupNorm{operands[0], attributes.integer("groups"), attributes.real("epsilon")};
   }

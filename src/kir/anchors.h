@@ -6,7 +6,10 @@
 
 namespace gk::kir {
 
-inline bool is_sweep(Value value) { return value->is(Op::scan) || value->is(Op::topk); }
+inline bool is_sweep(Value value) {
+  return value->is(Op::scan) || value->is(Op::topk) ||
+         (value->is(Op::nms) && !value->attributes.has("defines"));
+}
 
 /// Whether a legalized module's instruction is run by a target's own kernel.
 inline bool is_anchor(Value value) {

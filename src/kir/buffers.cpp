@@ -3,8 +3,21 @@
 #include "base/format.h"
 
 namespace gk::kir {
+namespace {
 
 using Role = Buffer::Role;
+
+std::string fault_message(Value value, Expr limit) {
+  if (value->is(Op::check)) {
+    const std::string node = value->origin.empty() ? "" : format("node {}: ", quote(value->origin));
+    return node + std::string(value->attributes.text("message"));
+  }
+  const std::string size =
+      limit.is_constant() ? format(": the axis that it selects from has size {}", limit) : "";
+  return format("an index at node {} is out of range{}", quote(value->origin), size);
+}
+
+}  // namespace
 
 Buffers::Buffers(Plan& plan, const ir::Module& module, std::span<const Cache> caches)
     : plan_(plan), views_(module.id_limit()) {
@@ -47,9 +60,7 @@ const View* Buffers::find(Value value) {
 
 std::pair<BufferId, std::int64_t> Buffers::fault_flag(Value indexer, Expr limit) {
   if (status_ == kNone) status_ = add({Role::status, DType::i32}, {}, {}).buffer;
-  const std::string size =
-      limit.is_constant() ? format(": the axis that it selects from has size {}", limit) : "";
-  plan_.faults.push_back(format("an index at node {} is out of range{}", quote(indexer->origin), size));
+  plan_.faults.push_back(fault_message(indexer, limit));
   plan_.buffers[status_].elements = std::ssize(plan_.faults);
   return {status_, std::ssize(plan_.faults) - 1};
 }

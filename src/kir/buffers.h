@@ -21,7 +21,8 @@ class Buffers {
   /// Null unless the value is a parameter, a constant or already stored.
   const View* find(Value value);
 
-  /// The status buffer, and the position in it of the flag for a bad index at this instruction.
+  /// The status buffer, and the position in it of the flag for a bad index, or a failed check, at this
+  /// instruction.
   std::pair<BufferId, std::int64_t> fault_flag(Value indexer, Expr limit);
 
   const Buffer& operator[](BufferId id) const { return plan_.buffers[id]; }

@@ -122,6 +122,12 @@ NodeId Emitter::compute(Value value, const Index& index, NodeId guard) {
     case Op::pad:
     case Op::concat: return compute_pieces(value, index, guard);
     case Op::gather: return compute_gather(value, index, guard);
+    case Op::check: {
+      const NodeId holds = element(value->inputs[0], index, guard);
+      // Failing is selecting the second of one element.
+      bind_position(value, apply(Fn::select, {holds, size_node(0), size_node(1)}), 1);
+      return holds;
+    }
     case Op::reduce: {
       const NodeId operand = element(value->inputs[0], nest_.enter(value, index).value());
       return add({.kind = Kind::reduce,

@@ -31,7 +31,7 @@ Values find_static(const ir::Module& module, Placements& placements) {
   placements.assign(module.id_limit(), {});
   for (Value value : order) {
     placements[value->id].is_static =
-        !value->is(Op::param) &&
+        !value->is(Op::param) && !value->is(Op::check) &&
         std::all_of(value->inputs.begin(), value->inputs.end(),
                     [&](Value input) { return placements[input->id].is_static; }) &&
         symbols_of(*value).empty();

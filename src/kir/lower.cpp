@@ -276,7 +276,8 @@ class Lowering {
 
 bool runs_on_host(Value value, const Capabilities& capabilities) {
   if (is_sweep(value)) return !capabilities.has_sweep(*value);
-  return value->is(Op::random) || (value->op >= Op::nonzero && value->op <= Op::check);
+  if (value->is(Op::check)) return !capabilities.avoids_host;
+  return value->is(Op::random) || (value->op >= Op::nonzero && value->op < Op::check);
 }
 
 Plan lower(ir::Module& module, const Capabilities& capabilities) { return lower(module, capabilities, {}); }

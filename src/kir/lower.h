@@ -11,8 +11,11 @@ struct Capabilities {
   /// Whether the target has a kernel for this matmul, conv, attention or grouped norm. If not, it is
   /// decomposed.
   std::function<bool(const ir::Instruction&)> has_anchor = [](const ir::Instruction&) { return false; };
-  /// Whether it has one for this scan or top-k. If not, the host runs it.
+  /// Whether it has one for this Sweep. If not, the host runs it.
   std::function<bool(const ir::Instruction&)> has_sweep = [](const ir::Instruction&) { return false; };
+  /// Whether a trip to the host costs so much that modules go through kir::offload, and that a check raises a
+  /// flag, as a bad index does.
+  bool avoids_host = false;
   /// Whether constant operands are rewritten with the summed axis innermost: [n, k] and [o, window..., c].
   /// Otherwise they are any strided view, so a mapped weight is not copied.
   bool packs_weights = false;

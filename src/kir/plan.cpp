@@ -21,7 +21,11 @@ std::vector<const View*> operand_views(const Kernel& kernel) {
   }
   if (const auto* conv = std::get_if<Conv>(&kernel.anchor)) return {&conv->x, &conv->w};
   if (const auto* norm = std::get_if<GroupNorm>(&kernel.anchor)) return {&norm->x};
-  if (const auto* sweep = std::get_if<Sweep>(&kernel.anchor)) return {&sweep->x};
+  if (const auto* sweep = std::get_if<Sweep>(&kernel.anchor)) {
+    std::vector<const View*> views{&sweep->x};
+    for (const View& bound : sweep->bounds) views.push_back(&bound);
+    return views;
+  }
   const auto* attention = std::get_if<Attention>(&kernel.anchor);
   if (attention == nullptr) return {};
   std::vector<const View*> views{&attention->q, &attention->k, &attention->v};

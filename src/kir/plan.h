@@ -169,12 +169,15 @@ struct GroupNorm {
   std::optional<Moments> moments;
 };
 
-/// Op::scan or Op::topk, with any strides. The kernel has no axes, nodes or stores.
+/// Op::scan, Op::topk or the form of Op::nms that marks boxes, with any strides. The kernel has no axes,
+/// nodes or stores.
 struct Sweep {
+  ir::Op op = ir::Op::scan;
   View x;
+  std::vector<View> bounds;  ///< The other operands of an nms.
   View out;
   std::int64_t axis = 0;
-  std::optional<Fn> fn;  ///< Of a scan.
+  Fn fn = Fn::add;       ///< Of a scan.
   bool largest = false;  ///< Of a top-k.
 };
 

@@ -52,9 +52,12 @@ class Printer {
   }
 
   std::string operator()(const Sweep& sweep) const {
-    const std::string what =
-        sweep.fn ? format("scan[fn={}", *sweep.fn) : format("topk[largest={}", sweep.largest);
-    return format("  {},axis={}]\n", what, sweep.axis) + line("x", sweep.x) + line("out", sweep.out);
+    std::string text = format("  {}[", sweep.op);
+    if (sweep.op == ir::Op::scan) text += format("fn={},", sweep.fn);
+    if (sweep.op == ir::Op::topk) text += format("largest={},", sweep.largest);
+    text += format("axis={}]\n", sweep.axis) + line("x", sweep.x);
+    for (const View& bound : sweep.bounds) text += line("bound", bound);
+    return text + line("out", sweep.out);
   }
 
   std::string node_text(const Node& node) const {

@@ -25,7 +25,7 @@ struct Collector {
   void add(const Matmul& matmul) { add_all(matmul.a, matmul.b); }
   void add(const Conv& conv) { add_all(conv.x, conv.w, conv.out, conv.before, conv.after); }
   void add(const GroupNorm& norm) { add(norm.x); }
-  void add(const Sweep& sweep) { add_all(sweep.x, sweep.out); }
+  void add(const Sweep& sweep) { add_all(sweep.x, sweep.bounds, sweep.out); }
   void add(const Attention& attention) {
     add_all(attention.q, attention.k, attention.v, attention.out);
     if (attention.bias) add(*attention.bias);

@@ -351,7 +351,19 @@ Type nonzero_type(Context& c) {
   return {DType::i64, {c.attributes.dims("defines").at(0)}};
 }
 
+Type marking_nms_type(Context& c) {
+  expect(c.self.inputs.size() == 4 && c[0]->rank() == 3 && c[0]->dtype() == DType::f32 &&
+             c[1]->dtype() == DType::i64 && c[2]->type == Type{DType::i64, {1}} &&
+             c[3]->type == Type{DType::f64, {1}},
+         "an nms that defines no size needs fp32 boxes, int64 counts, an int64 limit and an fp64 threshold");
+  c.same(c[0]->dim(2), 4, "the coordinates of a box");
+  c.same(c[1]->dims(), {c[0]->dim(0)}, "rows of boxes and their counts");
+  return {DType::boolean, {c[0]->dim(0), c[0]->dim(1)}};
+}
+
 Type nms_type(Context& c) {
+  if (!c.attributes.has("defines")) return marking_nms_type(c);
+  expect(c.self.inputs.size() == 5, "nms needs 5 operands, but has {}", c.self.inputs.size());
   expect(c[0]->rank() == 3 && c[1]->rank() == 3,
          "boxes and scores must have rank 3, but have shapes {} and {}", c[0]->dims(), c[1]->dims());
   c.same({c[1]->dim(0), c[1]->dim(2), 4}, c[0]->dims(), "boxes and their scores");
@@ -423,7 +435,7 @@ constexpr Row kTable[] = {
     {Op::matmul, 2, 4, matmul_type},
     {Op::conv, 2, 2, conv_type},
     {Op::nonzero, 1, 1, nonzero_type},
-    {Op::nms, 5, 5, nms_type},
+    {Op::nms, 4, 5, nms_type},
     {Op::read_size, 1, 1, scalar_operand_type},
     {Op::branch, 1, kAny, given_type},
     {Op::loop, 2, kAny, given_type},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <random>
 
 #include "ref/elements.h"
@@ -30,17 +31,10 @@ float intersection_over_union(const Box& a, const Box& b) {
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
-/// The boxes kept for one class of one image, best first.
-Ints suppress(const Call& call, const std::vector<Box>& boxes, const std::vector<double>& scores) {
+/// The candidates that no earlier kept one hides.
+Ints suppress(const Call& call, const std::vector<Box>& boxes, const Ints& candidates) {
   const std::int64_t limit = call.inputs[2].get_int(0);
   const double most_overlap = call.inputs[3].get(0);
-  const double least_score = call.inputs[4].get(0);
-  Ints candidates;
-  for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
-    if (scores[i] > least_score) candidates.push_back(i);
-  }
-  std::stable_sort(candidates.begin(), candidates.end(),
-                   [&](std::int64_t i, std::int64_t j) { return scores[i] > scores[j]; });
   Ints kept;
   for (const std::int64_t i : candidates) {
     if (std::ssize(kept) >= limit) break;
@@ -50,6 +44,35 @@ Ints suppress(const Call& call, const std::vector<Box>& boxes, const std::vector
     if (std::none_of(kept.begin(), kept.end(), hides)) kept.push_back(i);
   }
   return kept;
+}
+
+Ints best_first(const std::vector<double>& scores, double least_score) {
+  Ints candidates;
+  for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
+    if (scores[i] > least_score) candidates.push_back(i);
+  }
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [&](std::int64_t i, std::int64_t j) { return scores[i] > scores[j]; });
+  return candidates;
+}
+
+std::vector<Box> row_of_boxes(const Tensor& corners, std::int64_t row) {
+  std::vector<Box> boxes(corners.shape()[1]);
+  for (std::int64_t i = 0; i < std::ssize(boxes); ++i)
+    boxes[i] = Box::at(corners, row * std::ssize(boxes) + i);
+  return boxes;
+}
+
+Tensor mark_kept_boxes(const Call& call) {
+  const Ints shape = call.shape();
+  Ints marks(shape[0] * shape[1]);
+  for (std::int64_t row = 0; row < shape[0]; ++row) {
+    Ints candidates(std::clamp<std::int64_t>(call.inputs[1].get_int(row), 0, shape[1]));
+    std::iota(candidates.begin(), candidates.end(), 0);
+    for (const std::int64_t box : suppress(call, row_of_boxes(call.inputs[0], row), candidates))
+      marks[row * shape[1] + box] = 1;
+  }
+  return Tensor::of_ints(DType::boolean, shape, marks);
 }
 
 /// In [0, 1), from 53 bits taken as NumPy takes them, so that a seed gives the numbers that it gives there.
@@ -84,16 +107,16 @@ Tensor nonzero(const Call& call) {
 }
 
 Tensor nms(const Call& call) {
+  if (!call.attributes().has("defines")) return mark_kept_boxes(call);
   const Tensor& scores = call.inputs[1];
   const std::int64_t classes = scores.shape()[1];
   const std::int64_t count = scores.shape()[2];
   Ints rows;
   for (std::int64_t image = 0; image < scores.shape()[0]; ++image) {
-    std::vector<Box> boxes(count);
-    for (std::int64_t i = 0; i < count; ++i) boxes[i] = Box::at(call.inputs[0], image * count + i);
+    const std::vector<Box> boxes = row_of_boxes(call.inputs[0], image);
     for (std::int64_t label = 0; label < classes; ++label) {
       const auto class_scores = load<double>(scores, (image * classes + label) * count, count);
-      for (const std::int64_t box : suppress(call, boxes, class_scores)) {
+      for (const std::int64_t box : suppress(call, boxes, best_first(class_scores, call.inputs[4].get(0)))) {
         rows.insert(rows.end(), {image, label, box});
       }
     }

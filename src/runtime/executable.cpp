@@ -171,7 +171,7 @@ std::vector<DeviceTensor> Executable::place(std::span<const Tensor> inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     DeviceTensor& tensor = placed.emplace_back(to_device(device, inputs[i]));
     if (i >= parameters.size() || parameters[i]->rank() != std::ssize(tensor.shape)) continue;
-    if (const auto axis = state_->routine.growing_axis(parameters[i])) {
+    if (const auto axis = state_->routine.growing_axis(i)) {
       tensor = with_room(device, tensor, *axis, room_for(tensor.shape[*axis]));
     }
   }

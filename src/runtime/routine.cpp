@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "kir/offload.h"
 #include "ref/control_flow.h"
 #include "ref/interpreter.h"
 #include "runtime/custom.h"
@@ -13,6 +14,19 @@ namespace gk::runtime {
 
 using ir::Op;
 using ir::Value;
+
+namespace {
+
+void note_host_step(Value step, std::vector<std::string>& notes) {
+  if (!step->is(Op::get) && !is_custom(step->op))
+    notes.push_back(format("{} at node {} runs on the host", step->op, quote(step->origin)));
+  if (step->is(Op::custom) && !wants_device(*step)) {
+    notes.push_back(format("the custom operator {} at node {} runs on the host",
+                           quote(step->attributes.text("name")), quote(step->origin)));
+  }
+}
+
+}  // namespace
 
 /// The values and sizes of one run.
 class Routine::Run {
@@ -62,6 +76,7 @@ class Routine::Run {
 
   void run_stage(const Stage& stage, Segment* segment) {
     for (const ir::Requirement& requirement : stage.requirements) requirement.check(sizes_);
+    for (Value draw : stage.draws) run_on_host(draw);
     if (segment != nullptr) {
       std::vector<DeviceTensor> inputs;
       for (Value input : stage.inputs) inputs.push_back(slot(input).on_device(device_));
@@ -155,17 +170,18 @@ class Routine::Run {
 
 Routine::Routine(const ir::Module& module, const Target& target, bool is_body,
                  std::vector<std::string>& notes)
-    : module_(module), stages_(split_into_stages(module, target.capabilities(), is_body)) {
+    : offloaded_(target.capabilities().avoids_host ? kir::offload(module) : std::nullopt),
+      module_(offloaded_ ? *offloaded_ : module),
+      stages_(split_into_stages(module_, target.capabilities(), is_body)) {
   for (Stage& stage : stages_) {
     segments_.push_back(stage.outputs.empty() ? nullptr
                                               : std::make_unique<Segment>(std::move(stage.graph), target));
+    for (Value draw : stage.draws) {
+      // What offloading leaves of the others is only a key.
+      if (!offloaded_ || draw->attributes.has("seed")) note_host_step(draw, notes);
+    }
     for (Value step : stage.host_steps) {
-      if (!step->is(Op::get) && !is_custom(step->op))
-        notes.push_back(format("{} at node {} runs on the host", step->op, quote(step->origin)));
-      if (step->is(Op::custom) && !wants_device(*step)) {
-        notes.push_back(format("the custom operator {} at node {} runs on the host",
-                               quote(step->attributes.text("name")), quote(step->origin)));
-      }
+      note_host_step(step, notes);
       for (const auto& body : step->modules)
         bodies_[step].push_back(std::make_unique<Routine>(*body, target, true, notes));
     }
@@ -182,11 +198,11 @@ void Routine::collect_segments(std::vector<Segment*>& segments) {
   }
 }
 
-std::optional<std::int64_t> Routine::growing_axis(Value parameter) const {
+std::optional<std::int64_t> Routine::growing_axis(std::size_t parameter) const {
   for (std::size_t i = 0; i < stages_.size(); ++i) {
     if (!segments_[i]) continue;
     for (const kir::Cache& cache : segments_[i]->caches()) {
-      if (stages_[i].inputs[cache.parameter] == parameter) return cache.axis;
+      if (stages_[i].inputs[cache.parameter] == module_.parameters()[parameter]) return cache.axis;
     }
   }
   return std::nullopt;

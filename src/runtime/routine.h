@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -19,7 +20,7 @@ class Routine {
   void collect_segments(std::vector<Segment*>& segments);
 
   /// The axis along which a parameter grows, if it is a key/value cache.
-  std::optional<std::int64_t> growing_axis(ir::Value parameter) const;
+  std::optional<std::int64_t> growing_axis(std::size_t parameter) const;
 
   /// `sizes` holds the symbols of outer modules. `destinations` are offered to the segments, by output.
   std::vector<Slot> run(Device& device, std::vector<Slot> inputs, Bindings sizes, RunMode mode,
@@ -28,7 +29,8 @@ class Routine {
  private:
   class Run;
 
-  const ir::Module& module_;
+  std::optional<ir::Module> offloaded_;
+  const ir::Module& module_;  ///< The one given, or else offloaded_.
   std::vector<Stage> stages_;
   std::vector<std::unique_ptr<Segment>> segments_;  ///< By stage; null where it has no kernels.
   std::unordered_map<ir::Value, std::vector<std::unique_ptr<Routine>>> bodies_;

@@ -33,7 +33,7 @@ class Segment {
   std::vector<DeviceTensor> run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode,
                                 std::span<const DeviceTensor> destinations = {});
 
-  /// Throws if a finished run met an index out of range.
+  /// Throws if a finished run met an index out of range, or failed a check.
   void check_faults();
 
  private:

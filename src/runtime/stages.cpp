@@ -74,7 +74,14 @@ class Splitter {
       known.ready = std::max(known.ready, facts(input).ready);
       known.is_static = known.is_static && facts(input).is_static;
     }
-    if (!kir::runs_on_host(value, capabilities_)) return;
+    if (!kir::runs_on_host(value, capabilities_)) {
+      if (value->is(Op::check)) demand(value);
+      return;
+    }
+    if (value->is(Op::random)) {
+      stage(known.ready).draws.push_back(value);
+      return;
+    }
 
     const std::size_t index = value->is(Op::get) ? facts(value->inputs[0]).ready - 1 : known.ready++;
     known.ready = index + 1;

@@ -11,6 +11,7 @@ namespace gk::runtime {
 /// belong to the whole module.
 struct Stage {
   std::vector<ir::Requirement> requirements;  ///< Those whose symbols first have values at this stage.
+  ir::Values draws;                           ///< Random numbers, which need no kernel and so come first.
   ir::Module graph;                           ///< It has no outputs if there are no kernels.
   ir::Values inputs;                          ///< For each parameter of `graph`.
   ir::Values outputs;                         ///< For each output of `graph`.

@@ -66,7 +66,7 @@ std::string family_of(const kir::Kernel& kernel) {
   if (std::holds_alternative<kir::Conv>(kernel.anchor)) return "conv";
   if (std::holds_alternative<kir::Attention>(kernel.anchor)) return "attention";
   if (std::holds_alternative<kir::GroupNorm>(kernel.anchor)) return "group_norm";
-  if (const auto* sweep = std::get_if<kir::Sweep>(&kernel.anchor)) return sweep->fn ? "scan" : "topk";
+  if (const auto* sweep = std::get_if<kir::Sweep>(&kernel.anchor)) return std::string(to_string(sweep->op));
   return kernel.reduce_axes.empty() ? "pointwise" : "reduce";
 }
 

@@ -37,6 +37,7 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
                   return has_anchor(instruction, platform->architecture());
                 },
             .has_sweep = sweep::has_kernel,
+            .avoids_host = true,
             .packs_weights = true,
             .gated_matmul = true,
             .joins_in_place = true,

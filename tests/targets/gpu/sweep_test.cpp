@@ -20,8 +20,11 @@ TEST_P(Sweeps, ScansAlongAnyAxis) {
   g.output(g.make(Op::scan, {g.convert(x, DType::f16)}, {{"fn", Fn::max}, {"axis", 0}}));
   g.output(g.make(Op::scan, {g.transpose(counts, {1, 0})}, {{"fn", Fn::add}, {"axis", 0}}));
   std::vector<Shapes> runs;
-  for (const auto& [n, m] : {std::pair{1, 1}, {0, 4}, {4, 0}, {37, 21}, {1, 2311}})
+  for (const auto& [n, m] : {std::pair{1, 1}, {0, 4}, {4, 0}, {37, 21}, {1, 2311}, {1, 12301}, {150, 40}})
     runs.push_back({{n, 3, m}, {n, m}});
+  if (GetParam() == Backend::device) {
+    for (const auto& [n, m] : {std::pair{1, 1000003}, {3001, 70}}) runs.push_back({{n, 3, m}, {n, m}});
+  }
   check(g, runs);
   EXPECT_TRUE(report_.notes.empty());
 }
@@ -36,6 +39,16 @@ TEST_P(Sweeps, TopKeepsTiesInOrder) {
   for (const auto& [n, m] : {std::pair{1, 1}, {0, 4}, {4, 0}, {19, 8}, {2, 100}, {2, 1501}})
     runs.push_back({{n, m}, {m, n}});
   check(g, runs);
+  EXPECT_TRUE(report_.notes.empty());
+}
+
+TEST_P(Sweeps, LongRowsAreSortedByMerging) {
+  Graph g;
+  const Value x = g.input(DType::i32, {kN, kM});
+  g.output(top(g, x, 1, kM, false));
+  g.output(top(g, x, 1, floor_div(kM, 2), true));
+  check(g, {{{2, 5}}, {{2, 2101}}});
+  if (GetParam() == Backend::device) check(g, {{{1, 151936}}, {{80, 8400}}});
   EXPECT_TRUE(report_.notes.empty());
 }
 

@@ -1,4 +1,4 @@
-// Op::scan and Op::topk.
+// The kernels of kir::Sweep.
 #pragma once
 
 #include <memory>
