@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch_checks import assert_agree, strict, varied
+from torchvision.ops import DeformConv2d
 
 SEQUENCES = (2, 4, 9), (3, 4, 14)
 IMAGES = (2, 4, 9, 10), (3, 4, 14, 11)
@@ -65,6 +66,8 @@ def indexing(x):
         written,
         x.topk(3),
         x.sort(1, descending=True),
+        x.round().cummax(1),
+        x.log().cummin(2),
     )
 
 
@@ -106,6 +109,8 @@ def formulas(x):
         (x.histc(5, -1, 2), functional.pdist(x[0, :4]), torch.cdist(x, x.cos(), 1)),
         (torch.addbmm(x[0, 0, :1], x, x.mT, alpha=2), x.index_reduce(2, ids[:3], x[..., :3], "amax")),
         torch.linspace(4.3, -3, 50, dtype=torch.int64, device=x.device),
+        [window(8, device=x.device) for window in (torch.hann_window, torch.hamming_window)],
+        torch.blackman_window(8, False, device=x.device),
     )
 
 
@@ -198,6 +203,13 @@ LAYERS = {
     ),
     "sampling": (
         functions(lambda x: functional.grid_sample(x, x[:, :2].movedim(1, -1), align_corners=False)),
+        IMAGES,
+    ),
+    "deformable": (
+        lambda: Each(
+            DeformConv2d(4, 6, (1, 2), padding=(0, 1), dilation=2, groups=2),
+            call=lambda layer, x: (layer(x, x[:, :4].cos()), layer(x, x[:, :4], x[:, :2])),
+        ),
         IMAGES,
     ),
     "volumes": (

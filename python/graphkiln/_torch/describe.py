@@ -26,6 +26,11 @@ _NUMBERS = (*SYMBOLIC, int, float)
 _SIZE_QUERIES = ("sym_size", "sym_numel", "sym_stride", "sym_storage_offset")
 # What these say of a graph is already in its shapes.
 _NOTES = ("sym_constrain_range", "sym_constrain_range_for_size", "_assert_tensor_metadata")
+# graphkiln's forms of these are for exported programs, which run without PyTorch's faster kernels.
+_FASTER_IN_PYTORCH = """
+    _fft_c2c _fft_c2r _fft_r2c _grouped_mm _unique2 kthvalue linalg_solve_triangular median median.dim
+    torchvision.nms transformers.grouped_mm_fallback
+""".split()  # noqa: SIM905
 
 
 def operator_name(op: object) -> str:
@@ -115,6 +120,8 @@ class Description:
     """A tensor that a call reads and no call gives becomes an input."""
 
     def __init__(self, *, guarded: bool) -> None:
+        """`guarded` is for torch.compile, where PyTorch checks the sizes and can run operators itself."""
+        self._guarded = guarded
         self.sizes = Sizes(guarded=guarded)
         self.inputs: dict[Node, list[int]] = {}
         """With the order of their axes in memory."""
@@ -149,6 +156,8 @@ class Description:
         op, value = node.target, value_of(node)
         if not isinstance(op, OpOverload) or operator_name(op) not in lowered_operators():
             raise UnsupportedError("graphkiln has no such operator")
+        if self._guarded and operator_name(op) in _FASTER_IN_PYTORCH:
+            raise UnsupportedError("PyTorch has a faster kernel for it")
         arguments = {}
         for place, parameter in enumerate(op._schema.arguments):
             given = node.args[place : place + 1] or [node.kwargs.get(parameter.name, parameter.default_value)]
@@ -191,10 +200,12 @@ class Description:
 
     def _declaration(self, node: Node) -> dict[str, Any]:
         tensor = value_of(node)
-        kind = TYPES_BY_NAME.get(str(tensor.dtype).removeprefix("torch."))
+        dtype = tensor.dtype if self._guarded else tensor.dtype.to_real()
+        kind = TYPES_BY_NAME.get(str(dtype).removeprefix("torch."))
         if kind is None or tensor.layout != torch.strided or tensor.is_nested:
             raise UnsupportedError(f"graphkiln has no tensors of {tensor.layout if kind else tensor.dtype}")
-        return {"type": kind, "dims": [self.sizes.term(size) for size in tensor.shape]}
+        dims = [self.sizes.term(size) for size in tensor.shape]
+        return {"type": kind, "dims": dims, "complex": tensor.is_complex()}
 
     def _declare(self, node: Node) -> dict[str, Any]:
         declaration = self._declaration(node)
@@ -211,6 +222,8 @@ class Description:
             return [self._term(item) for item in value]
         if isinstance(value, _NUMBERS):
             return self.sizes.term(value)
+        if isinstance(value, complex):
+            return {"complex": self._term([value.real, value.imag])}
         if isinstance(value, torch.dtype | torch.device | torch.layout | torch.memory_format):
             return None  # The declaration of the result has what matters of these.
         if value is None or isinstance(value, str):

@@ -217,3 +217,40 @@ def _evenly_spaced(start: Any, end: Any, steps: int, *, dtype: torch.dtype | Non
     step = (last - first) / (steps - 1)
     values = torch.where(places < steps // 2, first + step * places, last - step * (steps - 1 - places))
     return values.to(dtype)
+
+
+def _cosine_window(length: int, periodic: bool, terms: tuple[float, ...], options: dict[str, Any]) -> Tensor:
+    dtype, device = options.get("dtype") or torch.get_default_dtype(), options.get("device")
+    if length == 1:
+        return torch.ones(1, dtype=dtype, device=device)
+    angles = (
+        torch.arange(length, dtype=torch.float64, device=device) * 2 * math.pi / (length - (not periodic))
+    )
+    return torch.stack([term * (k * angles).cos() for k, term in enumerate(terms)]).sum(0).to(dtype)
+
+
+@_formula("hann_window")
+@_formula("hann_window.periodic")
+def _hann_window(length: int, periodic: bool = True, **options: Any) -> Tensor:
+    return _cosine_window(length, periodic, (0.5, -0.5), options)
+
+
+@_formula("hamming_window")
+@_formula("hamming_window.periodic")
+@_formula("hamming_window.periodic_alpha")
+@_formula("hamming_window.periodic_alpha_beta")
+def _hamming_window(
+    length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, **options: Any
+) -> Tensor:
+    return _cosine_window(length, periodic, (alpha, -beta), options)
+
+
+@_formula("blackman_window")
+@_formula("blackman_window.periodic")
+def _blackman_window(length: int, periodic: bool = True, **options: Any) -> Tensor:
+    return _cosine_window(length, periodic, (0.42, -0.5, 0.08), options)
+
+
+@_formula("angle")
+def _angle(x: Tensor) -> Any:
+    return torch.atan2(x.imag, x.real) if x.is_complex() else NotImplemented

@@ -30,6 +30,7 @@ Term to_term(const Json& json) {
     return {.kind = Kind::size, .text = json.at("size"), .items = to_terms(json.at("of"))};
   if (json.contains("scalar"))
     return {.kind = Kind::scalar, .text = json.at("scalar"), .items = to_terms(json.at("of"))};
+  if (json.contains("complex")) return {.kind = Kind::complex, .items = to_terms(json.at("complex"))};
   const std::string text = json.at("real");
   Term term{.kind = Kind::real};
   std::from_chars(text.data(), text.data() + text.size(), term.real);
@@ -44,7 +45,7 @@ std::vector<Term> to_terms(const Json& list) {
 
 aten::Declaration to_declaration(const Json& json) {
   return {json.at("number"), to_dtype(static_cast<graphkiln_shape_datatype_t>(json.at("type").get<int>())),
-          to_terms(json.at("dims"))};
+          to_terms(json.at("dims")), json.value("complex", false)};
 }
 
 aten::Call to_call(const Json& json) {
@@ -72,6 +73,7 @@ aten::Graph to_graph(const char* text) {
 Tensor borrow_weight(const aten::Input& input, const void* bytes) {
   Ints shape;
   for (const std::int64_t axis : input.order) shape.push_back(input.tensor.dims.at(axis).integer);
+  if (input.tensor.is_complex) shape.push_back(2);
   return {input.tensor.type, shape, bytes};
 }
 

@@ -18,6 +18,7 @@ struct Term {
     boolean,
     integer,
     real,
+    complex,  ///< `items` are its two parts.
     text,
     list,
     tensor,  ///< `integer` is its number.
@@ -40,6 +41,7 @@ struct Declaration {
   std::int64_t number = 0;
   DType type = DType::f32;
   std::vector<Term> dims;
+  bool is_complex = false;  ///< Then `type` is that of its parts.
 };
 
 struct Input {

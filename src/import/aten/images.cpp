@@ -18,7 +18,8 @@ ops::Window read_window(Node& n, const Dims& sizes) {
   window.strides = n.ints("stride", sizes.size());
   if (window.strides.empty()) window.strides = n.ints("kernel_size", sizes.size());
   if (n.has("dilation")) window.dilations = n.ints("dilation", sizes.size());
-  window.before = window.after = to_dims(n.ints("padding", sizes.size()));
+  const bool pads_each = n.argument("padding").items.size() == sizes.size();
+  window.before = window.after = pads_each ? n.sizes("padding") : to_dims(n.ints("padding", sizes.size()));
   window.round_up = n.flag("ceil_mode");
   return window;
 }
@@ -44,6 +45,17 @@ Value convolution(Node& n) {
   }
   const auto build = n.flag("transposed") ? ops::transposed_convolution : ops::convolution;
   return build(n.b, n.tensor("input"), weights, n.optional_tensor("bias"), window, n.integer("groups"));
+}
+
+Value deformable_convolution(Node& n) {
+  Value weights = n.tensor("weight");
+  ops::Window window(ops::spatial_dims(weights));
+  window.strides = {n.integer("stride_h"), n.integer("stride_w")};
+  window.dilations = {n.integer("dilation_h"), n.integer("dilation_w")};
+  window.before = window.after = {n.size("pad_h"), n.size("pad_w")};
+  return ops::deformable_convolution(
+      n.b, n.tensor("input"), weights, n.tensor("bias"), window, n.integer("groups"),
+      {n.tensor("offset"), n.flag("use_mask") ? n.tensor("mask") : nullptr, n.integer("offset_groups")});
 }
 
 template <int rank>
@@ -198,6 +210,7 @@ Value roi_align(Node& n) {
 Operators image_operators() {
   return {
       {"convolution", convolution},
+      {"torchvision.deform_conv2d", deformable_convolution},
       {"max_pool2d_with_indices", max_pool<2>},
       {"max_pool3d_with_indices", max_pool<3>},
       {"avg_pool2d", average_pool<2>},

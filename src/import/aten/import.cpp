@@ -1,28 +1,40 @@
 #include "import/aten/import.h"
 
-#include <algorithm>
-
+#include "import/aten/complex.h"
 #include "import/aten/node.h"
 
 namespace gk::aten {
 namespace {
 
+std::vector<std::string_view> words(std::string_view text) {
+  std::vector<std::string_view> found;
+  for (std::size_t start = 0; start < text.size(); start += found.back().size() + 1)
+    found.push_back(text.substr(start, text.find(' ', start) - start));
+  return found;
+}
+
 const std::map<std::string_view, Operator>& operators() {
   static const std::map<std::string_view, Operator> by_name = [] {
     std::map<std::string_view, Operator> table;
     for (const auto family : {elementwise_operators, image_operators, indexing_operators, layer_operators,
-                              reduction_operators, shape_operators}) {
+                              matrix_operators, reduction_operators, selection_operators, shape_operators}) {
       for (const Operator& row : family()) {
-        for (std::size_t start = 0; start < row.names.size();) {
-          const std::size_t end = std::min(row.names.find(' ', start), row.names.size());
-          table.emplace(row.names.substr(start, end - start), row);
-          start = end + 1;
-        }
+        for (const std::string_view name : words(row.names)) table.emplace(name, row);
       }
     }
     return table;
   }();
   return by_name;
+}
+
+std::vector<Parts> results_of(Node& node) {
+  const auto row = operators().find(node.call.op);
+  const Operator* op = row == operators().end() ? nullptr : &row->second;
+  if (is_complex(node)) return import_complex(node, op);
+  if (op == nullptr) fail(ErrorKind::unsupported, "graphkiln has no such operator");
+  std::vector<Parts> results;
+  for (Value result : (*op)(node)) results.push_back({result});
+  return results;
 }
 
 class Importer {
@@ -32,16 +44,16 @@ class Importer {
   }
 
   void add_call(const Call& call) {
-    const auto row = operators().find(call.op);
-    if (row == operators().end()) fail(ErrorKind::unsupported, "graphkiln has no such operator");
     Node node{call, scope_, Builder(module_, call.name)};
-    const Values results = row->second(node);
+    const std::vector<Parts> results = results_of(node);
     for (std::size_t i = 0; i < call.results.size(); ++i) {
       const std::optional<Declaration>& declared = call.results[i];
       if (!declared) continue;
-      if (i >= results.size() || results[i] == nullptr)
+      if (i >= results.size() || results[i].real == nullptr)
         fail(ErrorKind::unsupported, "graphkiln does not compute its result {}", i);
-      scope_.define(declared->number, conform(node.b, results[i], *declared));
+      Parts parts{conform(node.b, results[i].real, *declared)};
+      if (declared->is_complex) parts.imaginary = conform(node.b, results[i].imaginary, *declared);
+      scope_.define(declared->number, parts);
     }
   }
 
@@ -57,7 +69,10 @@ class Importer {
   ir::Module finish(const std::vector<Output>& outputs) {
     for (const Output& output : outputs) {
       Builder b(module_, output.name);
-      module_.add_output(output.name, b.transpose(scope_.value(b, output.value), output.order));
+      Value value = b.transpose(scope_.value(b, output.value), output.order);
+      if (Value imaginary = scope_.imaginary(output.value))
+        value = interleave(b, {value, b.transpose(imaginary, output.order)});
+      module_.add_output(output.name, value);
     }
     module_.remove_dead_code();
     return std::move(module_);
@@ -74,8 +89,12 @@ class Importer {
       back.at(axis) = std::ssize(stored);
       stored.push_back(dims.at(axis));
     }
+    if (input.tensor.is_complex) stored.emplace_back(2);
     Value value = input.weight ? b.constant(*input.weight) : b.param(input.name, {input.tensor.type, stored});
-    scope_.define(input.tensor.number, b.transpose(value, back));
+    Parts parts = input.tensor.is_complex ? deinterleave(b, value) : Parts{value};
+    parts.real = b.transpose(parts.real, back);
+    if (input.tensor.is_complex) parts.imaginary = b.transpose(parts.imaginary, back);
+    scope_.define(input.tensor.number, parts);
   }
 
   /// PyTorch's sizes are the plainer ones, since its guards have settled which way each clamp goes.
@@ -128,6 +147,7 @@ std::map<std::string, std::string> find_unsupported(const Graph& graph) {
 std::vector<std::string> operator_names() {
   std::vector<std::string> names;
   for (const auto& entry : operators()) names.emplace_back(entry.first);
+  for (const std::string_view name : words(complex_operator_names())) names.emplace_back(name);
   return names;
 }
 

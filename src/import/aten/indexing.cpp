@@ -204,6 +204,29 @@ Values sort(Node& n) {
   return ranked(n, x, x->dim(n.axis(x)), n.flag("descending"));
 }
 
+Values kth_value(Node& n) {
+  Value x = n.with_axes();
+  Values smallest = ranked(n, x, n.size("k"), false);
+  for (Value& part : smallest) part = n.b.slice(part, n.axis(x), n.size("k") - 1, 1);
+  return smallest;
+}
+
+/// The lower of two middle elements; or a NaN, which is sorted last.
+Values median(Node& n) {
+  Builder& b = n.b;
+  Value x = n.has("dim") ? n.with_axes() : ops::ravel(b, n.tensor());
+  const std::int64_t axis = n.has("dim") ? n.axis(x) : 0;
+  const Expr size = x->dim(axis);
+  const ops::TopK sorted = ops::top_k(b, x, axis, size, false);
+  const auto middle = [&](Value part) {
+    Value chosen = b.slice(part, axis, floor_div(size - 1, 2), 1);
+    if (!is_float(x->dtype())) return chosen;
+    Value has_nan = b.map(Fn::is_nan, {b.slice(sorted.values, axis, size - 1, 1)});
+    return b.select(has_nan, b.slice(part, axis, size - 1, 1), chosen);
+  };
+  return {middle(sorted.values), middle(sorted.indices)};
+}
+
 /// Counts the boundaries below each value.
 Value search_sorted(Node& n) {
   Builder& b = n.b;
@@ -251,9 +274,10 @@ Operators indexing_operators() {
       {"scatter.reduce scatter.value_reduce scatter_reduce.two",
        [](Node& n) { return scatter(n, n.text("reduce")); }},
       {"masked_scatter", masked_scatter},
-      {"nonzero", [](Node& n) { return n.b.swap_axes(ops::nonzero(n.b, n.tensor()), 0, 1); }},
       {"topk", [](Node& n) { return ranked(n, n.with_axes(), n.size("k"), n.flag("largest")); }},
       {"sort sort.stable", sort},
+      {"kthvalue", kth_value},
+      {"median median.dim", median},
       {"searchsorted.Tensor searchsorted.Scalar bucketize.Tensor bucketize.Scalar", search_sorted},
       {"repeat_interleave.Tensor", repeat_interleave},
   };

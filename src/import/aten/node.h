@@ -73,7 +73,9 @@ Operators elementwise_operators();
 Operators image_operators();
 Operators indexing_operators();
 Operators layer_operators();
+Operators matrix_operators();
 Operators reduction_operators();
+Operators selection_operators();
 Operators shape_operators();
 
 }  // namespace gk::aten

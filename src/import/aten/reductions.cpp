@@ -4,6 +4,7 @@
 #include "import/aten/node.h"
 #include "ops/builders/activation.h"
 #include "ops/builders/elementwise.h"
+#include "ops/builders/indexing.h"
 #include "ops/builders/reduction.h"
 #include "ops/builders/shape.h"
 
@@ -76,6 +77,20 @@ Value cumulative(Node& n) {
   return ops::cumulative(n.b, fn, input(n), n.integer("dim"));
 }
 
+/// With the position of the latest element that set or equalled each.
+template <Fn fn>
+Values running_extreme(Node& n) {
+  Builder& b = n.b;
+  Value x = n.with_axes();
+  if (x->dtype() == DType::boolean) x = b.convert(x, DType::u8);
+  const std::int64_t axis = n.axis(x);
+  const auto scan = [&](Fn by, Value y) { return b.make(Op::scan, {y}, {{"fn", by}, {"axis", axis}}); };
+  Value extremes = scan(fn, x);
+  Value is_extreme = b.map(Fn::equal, {x, extremes});
+  if (is_float(x->dtype())) is_extreme = b.map(Fn::bit_or, {is_extreme, b.map(Fn::is_nan, {x})});
+  return {extremes, scan(Fn::max, b.select(is_extreme, ops::positions(b, x->dims(), axis), b.integer(0)))};
+}
+
 /// A row of minus infinities gives zeros.
 Value safe_softmax(Node& n) {
   Builder& b = n.b;
@@ -104,6 +119,8 @@ Operators reduction_operators() {
       {"linalg_vector_norm", vector_norm},
       {"cumsum", cumulative<Fn::add>},
       {"cumprod", cumulative<Fn::mul>},
+      {"cummax", running_extreme<Fn::max>},
+      {"cummin", running_extreme<Fn::min>},
       {"logcumsumexp", [](Node& n) { return ops::log_cumsum_exp(n.b, input(n), n.integer("dim")); }},
       {"_softmax", [](Node& n) { return n.b.softmax(input(n), n.integer("dim")); }},
       {"_safe_softmax", safe_softmax},

@@ -32,6 +32,11 @@ Expr combine(const std::string& name, Expr a, Expr b) {
 
 }  // namespace
 
+Term Scope::hold(Value tensor) {
+  define(next_held_, {tensor});
+  return {.kind = Kind::tensor, .integer = next_held_++};
+}
+
 void Scope::define_size(const std::string& symbol, Expr size) {
   if (!scalars_.contains(symbol)) sizes_.emplace(symbol, size);
 }
@@ -87,7 +92,7 @@ Dims Scope::sizes(ops::Builder& b, const std::vector<Term>& terms) {
 
 Value Scope::value(ops::Builder& b, const Term& term) {
   switch (term.kind) {
-    case Kind::tensor: return tensors_.at(term.integer);
+    case Kind::tensor: return tensors_.at(term.integer).real;
     case Kind::boolean: return b.integer(term.integer, DType::boolean);
     case Kind::real: return b.scalar(DType::f64, term.real);
     case Kind::scalar: return apply(b, term);
@@ -98,6 +103,10 @@ Value Scope::value(ops::Builder& b, const Term& term) {
     case Kind::size: return b.size_value(size(b, term));
     default: fail(ErrorKind::unsupported, "an argument is neither a tensor nor a number");
   }
+}
+
+Value Scope::imaginary(const Term& term) const {
+  return term.kind == Kind::tensor ? tensors_.at(term.integer).imaginary : nullptr;
 }
 
 Value Scope::apply(ops::Builder& b, const Term& term) {
