@@ -9,6 +9,7 @@
 #include "ops/builder.h"
 #include "ops/narrow.h"
 #include "ops/table.h"
+#include "passes/caches.h"
 #include "passes/magnitudes.h"
 #include "passes/op_names.h"
 #include "passes/ranges.h"
@@ -28,17 +29,6 @@ constexpr double kSmallestNormal = 0x1p-14;
 constexpr double kSampleHeadroom = 4;
 
 bool is_retypable(DType type) { return type == DType::f32 || is_half(type); }
-
-/// Whether the value is an output that extends an input. Stored in any other type, such a key/value cache
-/// would have to be converted whole for each token.
-bool is_cache(Value value) {
-  return value->is(Op::concat) && value->output_uses > 0 && value->inputs[0]->is(Op::param);
-}
-
-bool shows_cache(Value value) {
-  while (is_view(value->op)) value = value->inputs[0];
-  return is_cache(value);
-}
 
 /// The lines for the user: the first for each of the model's nodes.
 class Notes {
@@ -89,6 +79,7 @@ class Retyper {
         original_(module.id_limit()) {
     measured_.resize(module.id_limit());
     for (const Value value : order_) original_[value->id] = value->dtype();
+    for (const Cache& cache : find_caches(module)) caches_.insert(module.outputs()[cache.output].value);
   }
 
   void run() {
@@ -163,9 +154,15 @@ class Retyper {
     return value->users.empty();
   }
 
+  bool shows_cache(Value value) const {
+    while (is_view(value->op)) value = value->inputs[0];
+    return caches_.contains(value);
+  }
+
   DType storage_type(Value value) {
     const DType original = original_[value->id];
-    if (is_final(value) || is_cache(value)) return original;
+    // In any other type, a cache would have to be converted whole for each token.
+    if (is_final(value) || caches_.contains(value)) return original;
     if (reaches_[value->id] >= Reach::wide || precise_[value->id]) return DType::f32;
     if (half_ == DType::f16 && in_stream_[value->id] && original == DType::f32) return original;
     if (const auto largest = misfit(value)) {
@@ -238,6 +235,7 @@ class Retyper {
   std::vector<bool> precise_;
   std::vector<bool> in_stream_;
   std::vector<DType> original_;
+  std::unordered_set<Value> caches_;
 };
 
 bool holds_half(const ir::Module& module) {

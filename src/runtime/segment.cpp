@@ -37,7 +37,7 @@ std::size_t coarsen(std::size_t bytes) {
 Segment::Segment(ir::Module graph, const Target& target)
     : graph_(std::move(graph)), outputs_(graph_.outputs().size()) {
   target.adapt(graph_);
-  caches_ = kir::find_caches(graph_);
+  caches_ = kir::lay_out_caches(graph_);
   plan_ = kir::lower(graph_, target.capabilities(), caches_);
   for (const kir::Cache& cache : caches_) {
     for (const Expr symbol : {cache.past_room, cache.present_room, cache.copied})
@@ -157,8 +157,10 @@ bool Segment::place_presents(const std::vector<DeviceTensor>& inputs, std::vecto
   for (const kir::Cache& cache : caches_) {
     const DeviceTensor& past = inputs[cache.parameter];
     DeviceTensor& present = results[cache.output];
-    if (grow && past.claim) present.claim = past.claim->extend(present.shape[cache.axis]);
-    if (!present.claim) sizes.set(cache.copied, past.shape[cache.axis]);
+    const std::int64_t kept = sizes(cache.kept);
+    if (grow && past.claim && kept == past.shape[cache.axis])
+      present.claim = past.claim->extend(present.shape[cache.axis]);
+    if (!present.claim) sizes.set(cache.copied, kept);
   }
   bool in_place = false;
   for (const kir::Cache& cache : caches_) {

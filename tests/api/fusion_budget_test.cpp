@@ -52,7 +52,7 @@ TEST_P(FusionBudget, IsKept) {
   ir::Module module = program.module().clone();
   const Target target = get_target("gpu", "sm_90a");
   target.backend->adapt(module);
-  const std::vector<kir::Cache> caches = kir::find_caches(module);
+  const std::vector<kir::Cache> caches = kir::lay_out_caches(module);
   const kir::Plan plan = kir::lower(module, target.backend->capabilities(), caches);
 
   Bindings sizes = typical_sizes(module);

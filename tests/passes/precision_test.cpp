@@ -51,6 +51,19 @@ TEST_F(Precision, BrainFloatTakesHugeWeights) {
   expect_operands(only("matmul"), DType::bf16);
 }
 
+TEST_F(Precision, OnlyACacheThatCanGrowKeepsAttentionWide) {
+  Values results;
+  for (const Expr rows : {length, Expr(5)}) {
+    const Value x = input({batch, 2, 1, 16});
+    const Value present = b.concat({input({batch, 2, rows, 16}), x}, 2);
+    results.insert(results.end(), {b.make(Op::attention, {x, present, present}, {{"scale", 0.25}}), present});
+  }
+  EXPECT_THAT(quantize(results), ElementsAre(HasSubstr("key/value cache")));
+  ASSERT_EQ(count("attention"), 2);
+  for (const Value attention : all("attention"))
+    expect_operands(attention, attention->inputs[1]->dim(2) == 6 ? DType::f16 : DType::f32);
+}
+
 TEST_F(Precision, OtherTypesAreRefused) { EXPECT_THROW(quantize_half(module, DType::i8), Error); }
 
 TEST_F(Precision, SquaresAndSumsStayWideUntilDivided) {

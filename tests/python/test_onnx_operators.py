@@ -241,6 +241,40 @@ def test_microsoft_grouped_attention(check, attributes):
     check(f"{inputs}, float[12, 8] c, float[12, 8] d", body, steps, outputs="y keys values")
 
 
+@pytest.mark.filterwarnings("ignore:read_size at")
+@pytest.mark.parametrize("target", ["cpu", "gpu"], indirect=True)
+def test_grouped_attention_grows_its_cache_in_place_unless_it_is_padded(target):
+    pasts = ", ".join(f"float[n, 2, p, 16] {name}" for name in ("k0", "v0", "k1", "v1"))
+    layer = "com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>"
+    body = f"""mask_shape = Shape(mask)  length = Gather(mask_shape, one)  total = Cast<to = 6>(length)
+        h, a, b = {layer}(x, "", "", k0, v0, last, total)  both = Concat<axis = 2>(h, h)
+        y, c, d = {layer}(both, "", "", k1, v1, last, total)"""
+    inputs = f"float[n, s, 128] x, int32[n] last, bool[n, t] mask, {pasts}"
+    model = make_model(inputs, body, 21, "y a b c d", "int64 one = {1}")
+    reference, program = oracle(model), graphkiln.parse_onnx_buffer(model.SerializeToString())
+    program.compile(graphkiln.get_target(target), offload_copy=False)
+    assert len(program.get_compile_report().notes) == 1
+    generator = np.random.default_rng(0)
+
+    history = [dict.fromkeys(("k0", "v0", "k1", "v1"), np.zeros((2, 2, 0, 16), np.float32))]
+    wanted = dict(history[0])
+    for total, last in enumerate([[0, 0], [1, 1], [2, 2], [3, 3], [4, 4], [5, 2]], 1):
+        feed = {
+            "x": generator.standard_normal((2, 1, 128), np.float32),
+            "last": np.int32(last),
+            "mask": np.ones((2, total), bool),
+        }
+        before = wanted
+        results, expected = program.run(feed | history[-1]), reference.run(None, feed | wanted)
+        for got, want in zip(results, expected, strict=True):
+            np.testing.assert_allclose(np.array(got), want, rtol=1e-3, atol=1e-4)
+        history.append(dict(zip(wanted, results[1:], strict=True)))
+        wanted = dict(zip(wanted, expected[1:], strict=True))
+    addresses = [past["k1"].data_ptr() for past in history[1:]]
+    assert [address == addresses[0] for address in addresses] == [True] * 5 + [False]
+    np.testing.assert_allclose(np.array(history[-2]["k1"]), before["k1"], rtol=1e-3, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("fused", "plain"),
     [

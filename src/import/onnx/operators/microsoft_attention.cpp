@@ -1,5 +1,7 @@
 // The attention operators of the com.microsoft domain.
+#include <algorithm>
 #include <array>
+#include <limits>
 
 #include "import/onnx/operators/families.h"
 #include "ops/builders/attention.h"
@@ -158,6 +160,18 @@ void prepare_queries_and_keys(Node& node, Heads& heads, Value positions) {
   heads.k = ops::rotary_embedding(b, heads.k, cos, sin, node.flag("rotary_interleaved"));
 }
 
+/// The least of the sequences' last positions. All layers share the one read of it, which the run waits for.
+Expr least_last_position(Builder& b, Value positions) {
+  const auto is_least = [](Value user) {
+    return user->is(Op::reduce) && user->attributes.fn() == Fn::min && user->elements() == 1;
+  };
+  const auto earlier = std::ranges::find_if(positions->users, is_least);
+  Value least = earlier != positions->users.end()
+                    ? *earlier
+                    : b.reduce(Fn::min, positions, ops::axis_range(0, positions->rank()));
+  return ops::read_sizes(b, least, {.low = std::numeric_limits<std::int32_t>::min()})[0];
+}
+
 /// A cache of `length` that holds `past` (or nothing) up to `start`, which is [batch, 1, 1, 1], then `fresh`.
 Value updated_cache(Builder& b, Value past, Value fresh, Value start, Expr length) {
   Value place = b.sub(ops::along_axis(b, b.iota(length), 2, 4), start);
@@ -166,6 +180,17 @@ Value updated_cache(Builder& b, Value past, Value fresh, Value start, Expr lengt
   Value cache = b.select(b.map(Fn::equal, {place, nearest}), rows, b.scalar(fresh->dtype(), 0));
   if (past == nullptr) return cache;
   return b.select(ops::is_negative(b, place), b.pad(past, Dims(4), {0, 0, length - past->dim(2), 0}), cache);
+}
+
+/// Likewise, with the rows that every sequence keeps set apart. When they are the whole past, as they are
+/// unless it is padded, the cache grows in place.
+Value grown_cache(Node& node, Value past, Value fresh, Value start, Expr length) {
+  Builder& b = node.builder();
+  if (past == nullptr || past->dim(2).is_constant()) return updated_cache(b, past, fresh, start, length);
+  const Expr kept = min(max(least_last_position(b, node.input(5)) + 1 - fresh->dim(2), 0), past->dim(2));
+  Value rest = updated_cache(b, b.slice(past, 2, kept, past->dim(2) - kept), fresh,
+                             b.sub(start, b.size_value(kept)), length - kept);
+  return b.concat({b.slice(past, 2, 0, kept), rest}, 2);
 }
 
 void group_query_attention(Node& node) {
@@ -181,8 +206,8 @@ void group_query_attention(Node& node) {
 
   const Expr total = ops::read_sizes(b, node.scalar_input(6))[0];
   const Expr length = node.has_input(3) ? max(total, node.input(3, 4)->dim(2)) : total;
-  heads.k = updated_cache(b, node.optional_input(3), heads.k, start, length);
-  heads.v = updated_cache(b, node.has_input(4) ? node.input(4, 4) : nullptr, heads.v, start, length);
+  heads.k = grown_cache(node, node.optional_input(3), heads.k, start, length);
+  heads.v = grown_cache(node, node.has_input(4) ? node.input(4, 4) : nullptr, heads.v, start, length);
 
   ops::AttentionOptions options = read_options(node);
   options.softcap = node.real("softcap", 0);
