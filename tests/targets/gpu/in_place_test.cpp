@@ -1,6 +1,7 @@
 // Tensors that kernels write where they are needed, with no copy.
 #include "gpu_suite/suite.h"
 #include "ops/builder.h"
+#include "ops/fold.h"
 #include "ref/interpreter.h"
 
 namespace gk::gpu_suite {
@@ -41,6 +42,33 @@ TEST_P(InPlace, ACacheGrowsTokenByToken) {
     for (std::size_t i = 0; i < got.size(); ++i) ASSERT_TRUE(is_close(to_host(device, got[i]), wanted[i]));
   }
   EXPECT_EQ(moves, 1);
+}
+
+TEST_P(InPlace, ACacheThatIsCutShortIsCopied) {
+  ir::Module module;
+  ops::Builder b(module);
+  Value past = b.param("past", {kHalf, {2, Expr::symbol("past"), 8}});
+  Value x = b.param("x", {kHalf, {2, 1, 8}});
+  const Expr kept = min(ops::read_sizes(b, b.param("kept", {DType::i64, {}}))[0], past->dim(1));
+  module.add_output("present", b.concat({b.slice(past, 1, 0, kept), x}, 1));
+  runtime::Executable program(std::move(module), target());
+  if (!runs()) return;
+
+  runtime::Device& device = target()->device();
+  Tensor wanted = random_tensor(kHalf, {2, 3, 8}, 0);
+  runtime::DeviceTensor got = program.place(Inputs{wanted})[0];
+  unsigned seed = 0;
+  for (const std::int64_t rows : {3, 4, 5, 2, 3, 4, 0, 1}) {
+    const Inputs inputs{wanted, random_tensor(kHalf, {2, 1, 8}, ++seed),
+                        Tensor::of_ints(DType::i64, {}, Ints{rows})};
+    const runtime::DeviceTensor before = got;
+    got = program.run(
+        std::vector{got, runtime::to_device(device, inputs[1]), runtime::to_device(device, inputs[2])})[0];
+    EXPECT_EQ(got.memory == before.memory, rows == before.shape[1]);
+    EXPECT_TRUE(is_close(to_host(device, before), wanted));
+    wanted = ref::run(program.module(), inputs)[0];
+    ASSERT_TRUE(is_close(to_host(device, got), wanted));
+  }
 }
 
 TEST_P(InPlace, ProductsWriteIntoAConcatAndReadPartOfIt) {
