@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "ops/builder.h"
 #include "ops/builders/quantization.h"
+#include "ops/builders/selection.h"
 
 namespace gk::api {
 namespace {
@@ -98,6 +99,11 @@ void add_loops(std::vector<Sample>& samples) {
     const Value x = s.input(f32, {2, n});
     s.output(s.make(Op::scan, {x}, {{"fn", Fn::add}, {"axis", 1}}));
     return s.make(Op::topk, {x}, {{"axis", 1}, {"k", min(n, 50)}, {"largest", true}});
+  });
+  add(samples, "sorting and suppressing boxes", {70, 601, 6001}, [](Sketch& s, Expr n) {
+    const Value corners = s.input(f32, {1, n, 4});
+    return ops::non_max_suppression(s, corners, s.input(f32, {1, 2, n}), s.integer(300), s.scalar(f32, 0.5),
+                                    s.scalar(f32, -0.5));
   });
 }
 
