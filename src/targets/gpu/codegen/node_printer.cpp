@@ -187,11 +187,11 @@ std::string NodePrinter::application(const kir::Node& node) {
 
 std::string NodePrinter::binding(NodeId id) {
   const kir::Node& node = kernel_.nodes[id];
-  std::string flag = "nullptr";
+  std::string flag = "nullptr, false";
   if (node.buffer != kir::kNone) {
     // The flag's position is an argument so that layers share one source.
-    flag = format("{} + {}", arguments_.pointer(node.buffer), arguments_.integer(node.integer));
-    if (varies(id) && lanes_.ragged) flag = format("l < count ? {} : nullptr", flag);
+    flag = format("{} + {}, {}", arguments_.pointer(node.buffer), arguments_.integer(node.integer),
+                  varies(id) && lanes_.ragged ? "l < count" : "true");
   }
   return format("UIndex(checked_index({}, {}, {}))", value(node.args[0]), indices_.print_signed(node.limit),
                 flag);

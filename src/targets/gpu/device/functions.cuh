@@ -129,13 +129,20 @@ GK_DEVICE void store_first(T* address, const Vec<T, N>& value, int count) {
   }
 }
 
-/// Node::Kind::bind_index. `flag` may be null.
-template <class T>
-GK_DEVICE i64 checked_index(T value, i64 limit, i32* flag) {
-  const i64 index = static_cast<i64>(value) + (kIsSigned<T> && value < T{} ? limit : 0);
-  if (index >= 0 && index < limit) return index;
-  if (flag != nullptr) *flag = 1;
-  return 0;
+/// Node::Kind::bind_index, which raises `flag` only if it `reports`.
+template <class T, class Index>
+GK_DEVICE Index checked_index(T value, Index limit, i32* flag, bool reports) {
+  const auto check = [&](auto index) {
+    if (kIsSigned<T> && index < 0) index += limit;
+    const bool inside = index >= 0 && index < limit;
+    if (reports && !inside) *flag = 1;
+    return static_cast<Index>(inside ? index : 0);
+  };
+  if constexpr (kSame<T, i32>) {
+    return check(static_cast<Index>(value));
+  } else {
+    return check(static_cast<i64>(value));
+  }
 }
 
 /// The smallest word that can be swapped atomically and holds this many bytes.

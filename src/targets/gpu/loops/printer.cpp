@@ -137,6 +137,13 @@ class KernelPrinter {
                       indices_.print(schedule_.group_high * low.extent + low.variable));
     }
     if (!is_row()) print_count();
+    if (schedule_.can_split()) print_turns();
+  }
+
+  /// Knowing their number, the compiler starts the loads of several turns before it waits for the first.
+  void print_turns() {
+    body_.add("const UIndex first = blockIdx.y * team + member, step = gridDim.y * team;");
+    body_.line("const UIndex turns = ({} + step - 1 - first) / step;", indices_.print(schedule_.chunks()));
   }
 
   void print_count() {
@@ -147,8 +154,8 @@ class KernelPrinter {
   }
 
   /// Prints `body` in a loop over this thread's chunks, with the per-item nodes that `roots` need ahead of
-  /// it.
-  void for_each_chunk(const NodeIds& roots, const std::function<void()>& body) {
+  /// it. One that `stores` gains nothing by being unrolled, since no load can move up past a store.
+  void for_each_chunk(const NodeIds& roots, const std::function<void()>& body, bool stores = false) {
     for (const NodeId id : nodes_.missing(roots)) {
       if (!facts_[id].per_element) nodes_.value(id);
     }
@@ -166,9 +173,8 @@ class KernelPrinter {
       body_.line("#pragma unroll {}", window_unrolling());
       head = format("for (UIndex chunk = 0; chunk != {}; ++chunk)", chunks);
     } else {
-      body_.add("#pragma unroll 4");
-      head = format("for (UIndex chunk = blockIdx.y * team + member; chunk < {}; chunk += gridDim.y * team)",
-                    chunks);
+      body_.line("#pragma unroll {}", stores ? 1 : 4);
+      head = "for (UIndex chunk = first, left = turns; left != 0; --left, chunk += step)";
     }
     nodes_.block(head, [&] {
       indices_.split("chunk", schedule_.chunk_axes, false);
@@ -314,14 +320,17 @@ class KernelPrinter {
     }
     if (roots.empty()) return;
     const auto print_all = [&] {
-      // Every load comes before any store, which the compiler could not move it past.
+      // Every load comes before any store, which the compiler could not move it past. A check may store too.
+      for (const NodeId id : nodes_.missing(roots)) {
+        if (kernel_.nodes[id].kind == Kind::bind_index) nodes_.value(id);
+      }
       for (const NodeId id : nodes_.missing(roots)) nodes_.value(id);
       for (const kir::Store* store : stores) nodes_.write(*store, per_element || !is_row());
     };
     const bool alone = schedule_.team == Team::single;
     if (per_element) {
       if (!alone) body_.add("if (slot >= items) return;");
-      for_each_chunk(roots, print_all);
+      for_each_chunk(roots, print_all, true);
     } else if (alone) {
       print_all();
     } else {
