@@ -48,17 +48,21 @@ class LinearIndex {
   Value valid_ = nullptr;
 };
 
-Value element_positions(Builder& b, Value x, Value indices, std::int64_t axis) {
+/// The axis of `x` that the indices of single elements count along.
+std::int64_t element_axis(Value x, Value indices, std::int64_t axis) {
   if (indices->rank() != x->rank()) {
     fail(ErrorKind::invalid_model, "the indices must have the rank of the data {}, but have shape {}",
          x->dims(), indices->dims());
   }
-  axis = normalize_axis(axis, x->rank());
-  LinearIndex index(b, x->dims());
+  return normalize_axis(axis, x->rank());
+}
+
+Value element_positions(Builder& b, const Dims& dims, Value indices, std::int64_t axis) {
+  LinearIndex index(b, dims);
   index.add(axis, indices);
-  for (std::int64_t other = 0; other < x->rank(); ++other) {
+  for (std::int64_t other = 0; other < indices->rank(); ++other) {
     if (other == axis) continue;
-    b.require_at_most(indices->dim(other), x->dim(other), "the sizes of the indices and of the data");
+    b.require_at_most(indices->dim(other), dims[other], "the sizes of the indices and of the data");
     if (indices->dim(other) != 1) index.add_trusted(other, positions(b, indices->dims(), other));
   }
   return index.result(indices->dims());
@@ -123,7 +127,26 @@ Value wrap_negative(Builder& b, Value indices, Expr size) {
 }
 
 Value gather_elements(Builder& b, Value x, Value indices, std::int64_t axis) {
-  return b.gather(ravel(b, x), element_positions(b, x, indices, axis), 0);
+  axis = element_axis(x, indices, axis);
+  // Outer and inner axes along which the indices only repeat stay axes of the gather, and need no positions.
+  Value source = indices->is(Op::broadcast) ? indices->inputs[0] : indices;
+  const auto repeats = [&](std::int64_t other) {
+    return other != axis && source->dim(other) == 1 && indices->dim(other) == x->dim(other);
+  };
+  std::int64_t first = 0;
+  std::int64_t last = x->rank();
+  while (repeats(first)) ++first;
+  while (repeats(last - 1)) --last;
+  const auto middle = [&](Value value) { return dim_range(value->dims(), first, last); };
+
+  const Expr count = product(middle(x));
+  Value own = b.broadcast(b.reshape(source, middle(source)), middle(indices));
+  Value places = element_positions(b, middle(x), own, axis - first);
+  // Positions that are read again for each outer index are kept narrow. None of them is above the count.
+  if (first > 0 && last - first > 1 && provably_le(count, INT32_MAX)) places = b.convert(places, DType::i32);
+  const Dims table =
+      joined(joined(dim_range(x->dims(), 0, first), {count}), dim_range(x->dims(), last, x->rank()));
+  return b.gather(b.reshape(x, table), places, first);
 }
 
 Value gather_nd(Builder& b, Value x, Value indices, std::int64_t batch_dims) {
@@ -133,7 +156,8 @@ Value gather_nd(Builder& b, Value x, Value indices, std::int64_t batch_dims) {
 
 Value scatter_elements(Builder& b, Value x, Value indices, Value updates, std::int64_t axis,
                        std::optional<Fn> combine) {
-  return scatter_flat(b, x, element_positions(b, x, indices, axis), updates, combine);
+  return scatter_flat(b, x, element_positions(b, x->dims(), indices, element_axis(x, indices, axis)), updates,
+                      combine);
 }
 
 Value scatter_nd(Builder& b, Value x, Value indices, Value updates, std::optional<Fn> combine) {

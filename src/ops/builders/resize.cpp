@@ -130,6 +130,7 @@ class Sampler {
   /// The elements at whole positions, or at the nearest edge.
   Value read(Value positions) {
     Value indices = clip(b_, b_.convert(positions, DType::i64), b_.integer(0), b_.size_value(size_ - 1));
+    if (provably_le(size_, INT32_MAX)) indices = b_.convert(indices, DType::i32);
     return b_.gather(x_, indices, axis_.axis);
   }
 
