@@ -62,6 +62,7 @@ class Reaches {
       case Op::scatter:
         return value->attributes.has("combine") ? of_reduction(value->attributes.fn("combine"), widest(value))
                                                 : widest(value);
+      case Op::concat: return of_concat(value);
       case Op::softmax: return Reach::unit;
       case Op::attention: return std::max(at(value->inputs[2]), Reach::ordinary);
       case Op::matmul:
@@ -92,6 +93,31 @@ class Reaches {
   static Reach of_reduction(Fn fn, Reach reach) {
     if (fn == Fn::add) return std::max(reach, Reach::sum);
     return fn == Fn::mul ? std::max(reach, Reach::growth) : reach;
+  }
+
+  /// Whether the value is the mean of a window over activations, which is no larger than they are.
+  bool is_average_pool(Value value) const {
+    const auto product = as_scaled(value);
+    if (!product) return false;
+    Value sum = product->operand;
+    if (sum->is(Op::reshape)) sum = sum->inputs[0];
+    if (!sum->is(Op::reduce) || sum->attributes.fn() != Fn::add || !sum->inputs[0]->is(Op::window))
+      return false;
+    Expr terms = 1;
+    for (const std::int64_t axis : sum->attributes.ints("axes")) terms = terms * sum->inputs[0]->dim(axis);
+    const auto count = terms.constant();
+    return count && is_near(product->scalar * static_cast<double>(*count), 1, DType::f32) &&
+           at(sum->inputs[0]) <= Reach::ordinary;
+  }
+
+  /// Beside other activations, pooled ones are not statistics that something is about to cancel against.
+  Reach of_concat(Value value) const {
+    const auto is_activation = [&](Value piece) { return at(piece) == Reach::ordinary; };
+    const bool joins_activations = std::ranges::any_of(value->inputs, is_activation) &&
+                                   std::ranges::all_of(value->inputs, [&](Value piece) {
+                                     return is_activation(piece) || is_average_pool(piece);
+                                   });
+    return joins_activations ? Reach::ordinary : widest(value);
   }
 
   Reach of_product(Value value) const {
