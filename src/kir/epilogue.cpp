@@ -27,6 +27,15 @@ bool is_free_to_readers(Value value) {
   return is_pure_view(value) || (widens && std::none_of(value->users.begin(), value->users.end(), is_anchor));
 }
 
+/// Whether a view gives a convolution's concat the columns of a product as its channels. It can then be
+/// written there.
+bool joins_channels(Value view, const Index& index, const Domain& domain) {
+  if (!is_pure_view(view) || !view->used_once() || view->rank() < 3) return false;
+  Value concat = view->users[0];
+  return concat->is(Op::concat) && index[1] == domain.axes.back().variable &&
+         std::ranges::any_of(concat->users, [](Value user) { return user->is(Op::conv); });
+}
+
 class EpilogueSearch {
  public:
   EpilogueSearch(Value anchor, int parts, const Ints& positions, const Placements& placements)
@@ -36,12 +45,16 @@ class EpilogueSearch {
   /// is empty unless both halves are used.
   Values run() {
     std::size_t kept = 0;
-    reach(anchor_, {domain_of(anchor_, parts_).index, parts_ == 2});
+    const Domain domain = domain_of(anchor_, parts_);
+    reach(anchor_, {domain.index, parts_ == 2});
     while (true) {
       Value last = steps_.back();
       const bool all_pass_here =
           waiting_.empty() && !reached_.at(last).undivided && (parts_ == 1 || halves_ == 3);
-      if (all_pass_here && (!is_free_to_readers(last) || last->output_uses > 0)) kept = steps_.size();
+      if (all_pass_here && (!is_free_to_readers(last) || last->output_uses > 0 ||
+                            joins_channels(last, index_of(last), domain))) {
+        kept = steps_.size();
+      }
       if (last->output_uses > 0 || steps_.size() == kMostEpilogueSteps) break;
 
       for (Value user : last->users) waiting_.emplace(positions_[user->id], user);

@@ -5,7 +5,9 @@
 #include <unordered_map>
 
 #include "kir/int4.h"
+#include "kir/nesting.h"
 #include "kir/reshaping.h"
+#include "ops/builder.h"
 #include "ops/narrow.h"
 
 namespace gk::kir {
@@ -14,6 +16,8 @@ namespace {
 constexpr int kMostKernelSteps = 160;       ///< Bounds compile time, registers and the emitter's recursion.
 constexpr std::size_t kMostRecomputes = 8;  ///< Without it, stacked rotations would grow exponentially.
 constexpr int kCheapOperations = 8;
+constexpr int kMostTaps = 4;      ///< Gathered loads for one element of a resize that is done in one pass.
+constexpr int kMostShuffles = 2;  ///< Each adds divisions to the index of every element.
 constexpr std::int64_t kLongestRevisitedRow = 1
                                               << 16;  ///< A longer row has left the cache by its second pass.
 
@@ -24,6 +28,12 @@ int operation_cost(Value value) {
   const Fn fn = value->attributes.fn();
   if (fn >= Fn::sin && fn <= Fn::atan) return kCheapOperations + 1;
   return (fn >= Fn::sqrt && fn <= Fn::gelu_tanh && fn != Fn::relu) || fn == Fn::pow ? 5 : 1;
+}
+
+bool is_divided(Expr expr) {
+  return expr.has_index() &&
+         (expr.kind() == Expr::Kind::div ||
+          (expr.kind() != Expr::Kind::index && std::ranges::any_of(expr.operands(), is_divided)));
 }
 
 Values find_static(const ir::Module& module, Placements& placements) {
@@ -78,8 +88,12 @@ void place_operand(const Operand& operand, const Capabilities& capabilities, Pla
 /// Walks from the outputs back, carrying the index at which each kernel reads each value.
 class Partitioner {
  public:
-  Partitioner(const Values& order, Placements& placements)
-      : order_(order), placements_(placements), costs_(placements.size()), accesses_(placements.size()) {}
+  Partitioner(const Values& order, const Capabilities& capabilities, Placements& placements)
+      : order_(order),
+        capabilities_(capabilities),
+        placements_(placements),
+        costs_(placements.size()),
+        accesses_(placements.size()) {}
 
   void run() {
     for (Value value : order_) estimate(value);
@@ -92,6 +106,7 @@ class Partitioner {
     bool is_static = false;
     bool has_anchor = false;
     int steps = 0;
+    Nesting nesting;
   };
 
   struct Access {
@@ -99,6 +114,9 @@ class Partitioner {
     Index index;
     bool repeats = false;    ///< It may compute an element more than once.
     bool irregular = false;  ///< It is conditional or depends on data.
+    int shuffles = 0;        ///< The concats that it came through whose pieces it interleaves.
+    /// The elements of the gather whose table it reads; 0 if there is none.
+    std::int64_t gathered = 0;
   };
 
   /// Of computing one element from what is likely to be in memory.
@@ -107,6 +125,9 @@ class Partitioner {
     int large_loads = 0;
     bool after_reduce = false;  ///< It is row arithmetic on a reduction's result.
     bool normalizes = false;    ///< It needs such a result, perhaps broadcast.
+    /// If it is a weighted sum of gathers along one axis, as a resize is: how many, and that axis.
+    int taps = 0;
+    std::int64_t tap_axis = 0;
     bool is_cheap() const { return operations <= kCheapOperations && large_loads <= 1; }
   };
 
@@ -136,6 +157,82 @@ class Partitioner {
     if (value->is(Op::broadcast))
       cost = {.normalizes = costs_[value->inputs[0]->id].after_reduce || cost.normalizes};
     if (value->is(Op::gather)) cost.large_loads = 1;
+    count_taps(value, cost);
+  }
+
+  void count_taps(Value value, Cost& cost) const {
+    if (value->is(Op::gather) && value->inputs[1]->rank() == 1) {
+      cost.taps = 1;
+      cost.tap_axis = value->attributes.integer("axis");
+    }
+    if (!value->is(Fn::add) && !value->is(Fn::mul)) return;
+    for (Value input : value->inputs) {
+      if (input->is(Op::broadcast)) continue;
+      const Cost& own = costs_[input->id];
+      if (own.taps == 0 || !input->used_once() || (cost.taps > 0 && own.tap_axis != cost.tap_axis)) {
+        cost.taps = 0;
+        return;
+      }
+      cost.taps += own.taps;
+      cost.tap_axis = own.tap_axis;
+    }
+  }
+
+  /// The order of a stored value's axes in memory; empty if it is left to follow the kernel's loads.
+  Ints known_order(Value value) const {
+    const Placement& placement = placements_[value->id];
+    return value->output_uses > 0 && !placement.is_static ? ops::axis_range(0, value->rank())
+                                                          : placement.order;
+  }
+
+  Nesting nesting_of(Value value) const {
+    const Placement& placement = placements_[value->id];
+    if (!placement.epilogue) return {placement.nest.axes, known_order(value)};
+    const Domain domain = domain_of(placement.epilogue->anchor, placement.epilogue->parts);
+    return {domain.axes, ops::axis_range(0, std::ssize(domain.axes))};
+  }
+
+  /// Whether a stored value is better laid out for this reader than like its own operands.
+  bool follows_reader(Value value, const Access& access) const {
+    const Group& group = *access.group;
+    if (!group.nesting.is_known()) return false;
+    // The layout of a table of indices is kept, since schedules take it for that of what is gathered.
+    if (placements_[value->id].is_static) {
+      return !group.is_static && !is_integer(value->dtype()) &&
+             (group.nest == nullptr || group.nest->reduce_axes.empty());
+    }
+    if (access.gathered > 0) return typical_value(value->elements()) <= access.gathered;
+    return costs_[value->id].taps > 0 || access.shuffles > 0;
+  }
+
+  /// Gives pieces that are resized or pooled their own kernels, which write into the concat. One that chose
+  /// among them would do the arithmetic of all for each element, or copy from a reduction's result.
+  void store_costly_pieces(Value concat) {
+    for (Value piece : concat->inputs) {
+      Placement& placement = placements_[piece->id];
+      const bool is_pooled = piece->is(Op::reshape) && piece->inputs[0]->is(Op::reduce) &&
+                             piece->inputs[0]->used_once() && piece->inputs[0]->inputs[0]->is(Op::window);
+      if ((costs_[piece->id].taps < 2 && !is_pooled) || piece->dtype() != concat->dtype() ||
+          placement.is_static)
+        continue;
+      placement.stored = true;
+      if (placement.order.empty()) placement.order = known_order(concat);
+    }
+  }
+
+  /// Whether a resize along one axis is best done inside that along the next: each load is then still a
+  /// vector of channels, most of which the cache has.
+  bool resizes_in_one_pass(Value value, const std::vector<Access>& accesses) const {
+    const Cost& cost = costs_[value->id];
+    if (cost.taps == 0 || cost.taps * std::ssize(accesses) > kMostTaps) return false;
+    return std::ranges::all_of(accesses, [&](const Access& access) {
+      const Nesting& nesting = access.group->nesting;
+      const auto inner = std::ranges::find_if(
+          access.index, [&](Expr position) { return nesting.moves_innermost(position); });
+      const std::int64_t axis = inner - access.index.begin();
+      return access.gathered > 0 && access.group == accesses.front().group && inner != access.index.end() &&
+             axis != cost.tap_axis && value->dim(axis).known_divisor() % 4 == 0;
+    });
   }
 
   void place(Value value) {
@@ -143,14 +240,21 @@ class Partitioner {
     Placement& placement = placements_[value->id];
     if (value->is(Op::param) || value->is(Op::constant)) return;
     // A static value is computed once, and so cannot live in an output: that is a copy of it.
-    if (value->output_uses > 0 || (!placement.in_epilogue && must_store(value, accesses)))
+    if (value->output_uses > 0) {
       placement.stored = true;
+    } else if (!placement.in_epilogue && must_store(value, accesses)) {
+      placement.stored = true;
+      const Access& reader = *std::ranges::max_element(accesses, {}, &Access::shuffles);
+      if (follows_reader(value, reader)) placement.order = reader.group->nesting.order_for(reader.index);
+    }
 
     if (placement.stored) {
       Group& group =
           groups_.emplace_back(Group{nullptr, placement.is_static, placement.epilogue.has_value()});
       placement.nest.axes = make_axes(value->dims());
+      group.nesting = nesting_of(value);
       if (!placement.epilogue && !value->is(Op::scatter)) group.nest = &placement.nest;
+      if (value->is(Op::concat) && capabilities_.joins_in_place) store_costly_pieces(value);
       accesses = {
           {&group, placement.epilogue ? placement.epilogue->index : variables_of(placement.nest.axes)}};
     }
@@ -181,7 +285,11 @@ class Partitioner {
     }
     if (is_static) return false;
     if (is_wide_concat(value)) return true;
-    if (value->is(Op::gather) && any([](const Access& a) { return a.group->has_anchor; })) return true;
+    if (value->is(Op::concat) && any([](const Access& a) { return a.shuffles >= kMostShuffles; }))
+      return true;
+    if ((value->is(Op::gather) || cost.taps > 1) && any([](const Access& a) { return a.group->has_anchor; }))
+      return true;
+    if (resizes_in_one_pass(value, accesses)) return false;
     // Computing it in two kernels would give each reduction before it a kernel of its own.
     if (cost.normalizes && any([&](const Access& a) { return a.group != accesses.front().group; }))
       return true;
@@ -199,25 +307,28 @@ class Partitioner {
       if (other->group != access.group || other->index != access.index) continue;
       other->repeats |= access.repeats;
       other->irregular |= access.irregular;
+      other->shuffles = std::max(other->shuffles, access.shuffles);
       return;
     }
     accesses.push_back(std::move(access));
   }
 
   void read_operands(Value value, const Access& access) {
-    const auto [group, index, repeats, irregular] = access;
+    const auto [group, index, repeats, irregular, shuffles, gathered] = access;
     const Values& inputs = value->inputs;
     if (is_view(value->op)) {
       const bool grows =
           value->is(Op::broadcast) ||
           (value->is(Op::window) && typical_value(value->elements()) > typical_value(inputs[0]->elements()));
-      read(inputs[0], {group, source_index(value, index), repeats || grows, irregular});
+      read(inputs[0], {group, source_index(value, index), repeats || grows, irregular, shuffles, gathered});
     } else if (value->is(Op::pad) || value->is(Op::concat)) {
       read_pieces(value, access);
     } else if (value->is(Op::gather)) {
       const Expr position =
           Expr::index(kFirstPosition + value->id, inputs[0]->dim(value->attributes.integer("axis")));
-      read(inputs[0], {group, gather_data_index(value, index, position), true, true});
+      group->nesting.add_position(position, gather_indices_index(value, index));
+      read(inputs[0], {group, gather_data_index(value, index, position), true, true, shuffles,
+                       typical_value(value->elements())});
       read(inputs[1],
            {group, gather_indices_index(value, index), repeats || inputs[0]->rank() > 1, irregular});
     } else if (value->is(Op::scatter)) {
@@ -235,18 +346,23 @@ class Partitioner {
   void read_pieces(Value value, const Access& access) {
     if (value->is(Op::pad))
       read(value->inputs[1], {access.group, Index(value->inputs[1]->rank(), 0), true, true});
+    const bool interleaves =
+        value->is(Op::concat) && is_divided(access.index[value->attributes.integer("axis")]);
     for (Piece& piece : pieces_at(value, access.index)) {
       Group* group = access.group;
       if (is_wide_concat(value)) {
-        group = &groups_.emplace_back(Group{nullptr, group->is_static, group->has_anchor, group->steps});
+        group = &groups_.emplace_back(
+            Group{nullptr, group->is_static, group->has_anchor, group->steps, group->nesting});
       }
-      read(piece.operand, {group, std::move(piece.index), access.repeats, true});
+      read(piece.operand, {group, std::move(piece.index), access.repeats, true,
+                           access.shuffles + static_cast<int>(interleaves)});
     }
   }
 
   static constexpr int kFirstPosition = 1000;
 
   const Values& order_;
+  const Capabilities& capabilities_;
   Placements& placements_;
   std::vector<Cost> costs_;
   std::vector<std::vector<Access>> accesses_;
@@ -293,7 +409,10 @@ std::optional<Index> LoopNest::enter(Value reduce, const Index& index) {
 }
 
 Placements plan_fusion(ir::Module& module, const Capabilities& capabilities) {
-  if (capabilities.joins_in_place) join_before_views(module);
+  if (capabilities.joins_in_place) {
+    join_before_views(module);
+    nest_growing_concats(module);
+  }
   Placements placements;
   Values order = find_static(module, placements);
   if (capabilities.packs_weights) {
@@ -309,7 +428,11 @@ Placements plan_fusion(ir::Module& module, const Capabilities& capabilities) {
       place_operand(operand, capabilities, placements);
     }
   }
-  Partitioner(order, placements).run();
+  for (Value value : order) {
+    if (capabilities.joins_in_place && extends_concat(value))
+      placements[value->id].stored = placements[value->inputs[0]->id].stored = true;
+  }
+  Partitioner(order, capabilities, placements).run();
   return placements;
 }
 

@@ -18,12 +18,22 @@ double step_along(Expr offset, const Axis& axis) {
   return std::abs(at(steps) - at(0)) / static_cast<double>(steps);
 }
 
+/// Likewise, but that an axis which chooses what is gathered steps as the gathered position does.
+double step_along(Expr offset, const Axis& axis, const Substitution& positions) {
+  double step = step_along(offset, axis);
+  for (const auto& [position, guess] : positions) {
+    if (axis.extent != 1 && guess.contains(axis.variable))
+      step = std::max(step, step_along(offset, {position, position.extent()}));
+  }
+  return step;
+}
+
 /// Largest step first. Axes that do not move the offset keep their places.
-Ints order_by_steps(Expr offset, const std::vector<Axis>& axes) {
+Ints order_by_steps(Expr offset, const std::vector<Axis>& axes, const Substitution& positions = {}) {
   std::vector<double> steps;
   Ints moving;
   for (const Axis& axis : axes) {
-    steps.push_back(step_along(offset, axis));
+    steps.push_back(step_along(offset, axis, positions));
     if (steps.back() > 0) moving.push_back(std::ssize(steps) - 1);
   }
   Ints sorted = moving;
@@ -34,15 +44,19 @@ Ints order_by_steps(Expr offset, const std::vector<Axis>& axes) {
   return order;
 }
 
-/// The offset of the first load that moves along the most of `axes`; 0 if there is no load.
-Expr largest_load(const Kernel& kernel, const std::vector<Axis>& axes) {
+/// The offset of the first load that moves along the most of `axes`, and directly rather than through
+/// `positions`; 0 if there is no load.
+Expr largest_load(const Kernel& kernel, const std::vector<Axis>& axes, const Substitution& positions = {}) {
+  const auto axes_in = [&](Expr offset) {
+    return std::ranges::count_if(
+        axes, [&](const Axis& axis) { return axis.extent != 1 && offset.contains(axis.variable); });
+  };
   Expr best = 0;
-  std::ptrdiff_t most = 0;
+  std::pair<std::ptrdiff_t, std::ptrdiff_t> most;
   for (const Node& node : kernel.nodes) {
     if (node.kind != Node::Kind::load) continue;
-    const std::ptrdiff_t count = std::count_if(axes.begin(), axes.end(), [&](const Axis& axis) {
-      return axis.extent != 1 && node.expr.contains(axis.variable);
-    });
+    const std::pair count(axes_in(positions.empty() ? node.expr : substitute(node.expr, positions)),
+                          axes_in(node.expr));
     if (count > most) std::tie(best, most) = std::pair(node.expr, count);
   }
   return best;
@@ -93,8 +107,35 @@ std::vector<Axis> merge_neighbours(const std::vector<Expr*>& expressions, const 
 
 }  // namespace
 
+Substitution guess_positions(const Kernel& kernel) {
+  Substitution positions;
+  if (std::ranges::none_of(kernel.nodes,
+                           [](const Node& node) { return node.kind == Node::Kind::bind_index; }))
+    return positions;
+  // For each node, the index with the most variables among those that it is computed from.
+  std::vector<std::pair<std::ptrdiff_t, Expr>> sources;
+  for (const Node& node : kernel.nodes) {
+    std::pair<std::ptrdiff_t, Expr> source;
+    if (node.kind == Node::Kind::load || node.kind == Node::Kind::index) {
+      source.second = substitute(node.expr, positions);
+      std::vector<Expr> variables;
+      collect_variables(source.second, variables);
+      source.first = std::ranges::count_if(variables, &Expr::has_index);
+    } else if (node.kind != Node::Kind::reduce) {
+      for (const NodeId arg : node.args) {
+        if (sources[arg].first > source.first) source = sources[arg];
+      }
+    }
+    if (node.kind == Node::Kind::bind_index && source.first > 0 && !node.expr.is_constant())
+      positions.emplace_back(node.expr, source.second);
+    sources.push_back(source);
+  }
+  return positions;
+}
+
 Ints order_like_loads(const Kernel& kernel, const std::vector<Axis>& axes) {
-  return order_by_steps(largest_load(kernel, axes), axes);
+  const Substitution positions = guess_positions(kernel);
+  return order_by_steps(largest_load(kernel, axes, positions), axes, positions);
 }
 
 void arrange_loops(Kernel& kernel, const std::vector<Axis>& axes, std::vector<Axis> reduce_axes) {

@@ -5,6 +5,10 @@
 
 namespace gk::kir {
 
+/// For each variable that a kernel binds to data, the index at which it reads that data, which is the best
+/// guess at how the variable moves.
+Substitution guess_positions(const Kernel& kernel);
+
 /// An order in memory for a result over `axes` that follows the kernel's largest load.
 Ints order_like_loads(const Kernel& kernel, const std::vector<Axis>& axes);
 

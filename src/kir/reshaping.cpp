@@ -16,6 +16,10 @@ bool follows_anchor(Value value, int steps = 3) {
                      [&](Value input) { return follows_anchor(input, steps - 1); });
 }
 
+bool all_follow_anchors(std::span<const Value> values) {
+  return std::ranges::all_of(values, [](Value value) { return follows_anchor(value); });
+}
+
 Dims without(Dims dims, std::int64_t axis) {
   dims.erase(dims.begin() + axis);
   return dims;
@@ -42,7 +46,7 @@ class Joiner {
 
   /// The concat of `pieces` as views over a concat of anchors' results; null if it is not one.
   Value join(const Values& pieces, std::int64_t axis, const std::string& origin) {
-    if (std::all_of(pieces.begin(), pieces.end(), [](Value piece) { return follows_anchor(piece); })) {
+    if (all_follow_anchors(pieces)) {
       builder_.set_origin(origin);
       Value& joined = joined_[{pieces, axis}];
       if (joined == nullptr) joined = builder_.concat(pieces, axis);
@@ -89,6 +93,45 @@ void join_before_views(ir::Module& module) {
     if (joined != nullptr && joined->type == value->type) module.replace(value, joined);
   }
   module.remove_dead_code();
+}
+
+void nest_growing_concats(ir::Module& module) {
+  constexpr std::ptrdiff_t kMostNewPieces = 4;
+  std::map<std::pair<Values, std::int64_t>, Value> by_pieces;
+  Values concats;
+  for (Value value : module.sorted()) {
+    if (!value->is(Op::concat)) continue;
+    by_pieces.emplace(std::pair(value->inputs, value->attributes.integer("axis")), value);
+    concats.push_back(value);
+  }
+  // Longest first, so that a concat is found before it is replaced.
+  std::ranges::stable_sort(concats, std::greater(), [](Value concat) { return concat->inputs.size(); });
+  for (Value concat : concats) {
+    const Values& pieces = concat->inputs;
+    for (std::ptrdiff_t added = 1; added <= std::min(kMostNewPieces, std::ssize(pieces) - 2); ++added) {
+      const auto first_new = pieces.end() - added;
+      if (!follows_anchor(*first_new)) break;
+      const auto start = by_pieces.find({{pieces.begin(), first_new}, concat->attributes.integer("axis")});
+      if (start == by_pieces.end() || start->second->dtype() != concat->dtype()) continue;
+      Values inputs{start->second};
+      inputs.insert(inputs.end(), first_new, pieces.end());
+      module.replace(concat, module.add({.op = Op::concat,
+                                         .inputs = std::move(inputs),
+                                         .attributes = concat->attributes,
+                                         .type = concat->type,
+                                         .origin = concat->origin}));
+      break;
+    }
+  }
+  module.remove_dead_code();
+}
+
+bool extends_concat(Value value) {
+  if (!value->is(Op::concat)) return false;
+  Value first = value->inputs[0];
+  return first->is(Op::concat) && first->dtype() == value->dtype() &&
+         first->attributes.integer("axis") == value->attributes.integer("axis") &&
+         all_follow_anchors(std::span(value->inputs).subspan(1));
 }
 
 void keep_batches_apart(ir::Module& module, const Capabilities& capabilities) {

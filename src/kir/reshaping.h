@@ -8,6 +8,12 @@ namespace gk::kir {
 /// Turns a concat of like views of anchors' results into a view of their concat, which they can write to.
 void join_before_views(ir::Module& module);
 
+/// Where a concat has the operands of another and then a few anchors' results, as in a DenseNet, makes that
+/// other its first operand. Each then lies at the start of the next, and all share one buffer.
+void nest_growing_concats(ir::Module& module);
+/// Whether the value is such a concat.
+bool extends_concat(ir::Value value);
+
 /// Batches of a matmul count as more rows, unless those are not evenly spaced, as after a slice. This
 /// broadcasts the right operand in that case, which keeps the batches apart.
 void keep_batches_apart(ir::Module& module, const Capabilities& capabilities);

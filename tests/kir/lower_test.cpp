@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "ops/builder.h"
+#include "ops/builders/indexing.h"
+#include "ops/builders/resize.h"
 
 namespace gk::kir {
 namespace {
@@ -34,6 +36,11 @@ class LowerTest : public testing::Test {
     return b.make(Op::norm, {x}, {{"axes", Ints{x->rank() - 1}}, {"epsilon", 1e-5}, {"center", true}});
   }
 
+  Value enlarged(Value x, std::int64_t factor,
+                 ops::ResizeOptions::Filter filter = ops::ResizeOptions::Filter::linear) {
+    return ops::resize(b, x, {{2, x->dim(2) * factor}, {3, x->dim(3) * factor}}, {.filter = filter});
+  }
+
   /// The names of the kernels of a run.
   std::vector<std::string> fuse(Value result) {
     module.add_output("y", result);
@@ -48,6 +55,13 @@ class LowerTest : public testing::Test {
     return names;
   }
   const Kernel& kernel(std::size_t index) const { return plan.kernels.at(plan.setup_count + index); }
+  /// Whether a kernel reads all but its constants in the order in which it writes.
+  bool streams(const Kernel& loops) const {
+    return std::ranges::all_of(loops.nodes, [&](const Node& node) {
+      return node.kind != Node::Kind::load || plan.buffers[node.buffer].is_constant() ||
+             coefficient(node.expr, loops.axes.back().variable) == 1;
+    });
+  }
 
   ir::Module module;
   ops::Builder b{module};
@@ -107,6 +121,65 @@ TEST_F(LowerTest, AConcatsOperandsAreComputedInIt) {
   EXPECT_THAT(fuse(conv(b.concat({conv(skip, 32), skip}, 1), 8)),
               ElementsAre("copy", "conv_add", "conv_add", "conv_add"));
   EXPECT_EQ(std::get<Conv>(kernel(2).anchor).x.strides.back(), 48);
+}
+
+TEST_F(LowerTest, ConcatsThatExtendEachOtherShareABuffer) {
+  ir::Values features{conv(input({batch, 16, length, length}), 16)};
+  for (int i = 0; i < 7; ++i) features.push_back(conv(b.map(Fn::gelu, {b.concat(features, 1)}), 8));
+  EXPECT_THAT(fuse(conv(b.concat(features, 1), 8)),
+              testing::Each(testing::AnyOf("copy", "conv_add", "gelu")));
+  EXPECT_EQ(plan.kernels.size() - plan.setup_count, 2 + 2 * 7 + 1);
+}
+
+TEST_F(LowerTest, AResizeBetweenConvolutionsIsOnePassIntoItsConcat) {
+  Value skip = conv(input({batch, 16, 32, 32}), 16);
+  Value coarse = conv(input({batch, 16, 8, 8}), 32);
+  const auto names = fuse(conv(b.concat({enlarged(coarse, 4), skip}, 1), 8));
+  EXPECT_THAT(names, ElementsAre("copy", "conv_add", "gather_mul_add", "copy", "conv_add", "conv_add"));
+  EXPECT_TRUE(streams(kernel(2)));
+}
+
+TEST_F(LowerTest, AResizeThatIsAddedInAnEpilogueIsStoredOnce) {
+  Value coarse = conv(input({batch, 16, 8, 8}), 16);
+  const auto names =
+      fuse(conv(b.add(enlarged(coarse, 2), conv(conv(input({batch, 16, 16, 16}), 16), 16)), 8));
+  EXPECT_THAT(names, testing::Contains(testing::HasSubstr("gather")).Times(1));
+  EXPECT_THAT(names, testing::Contains("gather_mul_add"));
+}
+
+TEST_F(LowerTest, BothPassesOfAResizeKeepChannelsLast) {
+  // A mean asks for no layout, so each pass follows what it reads.
+  fuse(b.mean(enlarged(conv(input({batch, 16, 8, 8}), 16), 2, ops::ResizeOptions::Filter::cubic), {2, 3}));
+  ASSERT_GE(plan.kernels.size() - plan.setup_count, 4);
+  EXPECT_TRUE(streams(kernel(2)));
+  EXPECT_EQ(kernel(2).axes.back().extent, 16);
+}
+
+TEST_F(LowerTest, TheLastPassOfAResizeReadsInTheOrderOfAnOutput) {
+  EXPECT_EQ(fuse(enlarged(conv(input({batch, 16, 8, 8}), 16), 8)).size(), 4);
+  EXPECT_TRUE(streams(kernel(3)));
+}
+
+TEST_F(LowerTest, ChannelShufflesDoNotPileUpInOneKernel) {
+  Value x = conv(input({batch, 16, 8, 8}), 32);
+  for (int i = 0; i < 8; ++i) {
+    x = b.concat({b.slice(x, 1, 0, 16), conv(b.slice(x, 1, 16, 16), 16)}, 1);
+    x = b.reshape(b.swap_axes(b.reshape(x, {batch, 2, 16, 8, 8}), 1, 2), x->dims());
+  }
+  fuse(conv(x, 8));
+  for (const Kernel& fused : plan.kernels) EXPECT_LE(reads(fused).size(), 4) << to_string(plan, fused);
+}
+
+TEST_F(LowerTest, IndicesThatBatchesShareAreStoredOnce) {
+  Value indices = b.convert(weight({1, 64, 64}), DType::i64);
+  fuse(ops::gather_elements(b, input({12, 64, 80}), b.broadcast(indices, {12, 64, 64}), 2));
+  for (const Buffer& buffer : plan.buffers)
+    EXPECT_TRUE(!buffer.is_constant() || buffer.elements.value() <= 4096);
+}
+
+TEST_F(LowerTest, WhatIsComputedFromWeightsIsLaidOutForItsReader) {
+  fuse(b.add(input({batch, 12, 256}), b.transpose(b.map(Fn::exp, {weight({256, 12})}), {1, 0})));
+  EXPECT_EQ(kernel(0).axes.back().extent, 12 * 256);
 }
 
 TEST_F(LowerTest, TwoStreamsAreJoinedAndPartedWithNoCopy) {

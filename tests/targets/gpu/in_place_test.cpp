@@ -85,5 +85,19 @@ TEST_P(InPlace, ProductsWriteIntoAConcatAndReadPartOfIt) {
   EXPECT_EQ(report_.kernels, 4);
 }
 
+TEST_P(InPlace, EachLayerOfADenseBlockAddsToOneBuffer) {
+  ir::Module module;
+  ops::Builder b(module);
+  unsigned seed = 0;
+  const auto dense = [&](Value x) {
+    return b.matmul(x, b.constant(random_tensor(kHalf, {x->dim(1).value(), 16}, ++seed)));
+  };
+  ir::Values features{dense(b.param("x", {kHalf, {Expr::symbol("batch"), 16}}))};
+  for (int i = 0; i < 3; ++i) features.push_back(dense(b.concat(features, 1)));
+  module.add_output("y", dense(b.concat(features, 1)));
+  check(module, {{{37, 16}}, {{1, 16}}}, 1e-2);
+  EXPECT_EQ(report_.kernels, 5);
+}
+
 }  // namespace
 }  // namespace gk::gpu_suite

@@ -1,6 +1,8 @@
 // Loop kernels in each of their schedules, at sizes that are odd, 1 and 0.
 #include "base/error.h"
 #include "gpu_suite/graph.h"
+#include "ops/builders/indexing.h"
+#include "ops/builders/resize.h"
 
 namespace gk::gpu_suite {
 namespace {
@@ -114,6 +116,27 @@ TEST_P(Loops, Gathers) {
   g.output(layer_norm(g, rows));
   g.output(g.gather(g.input(DType::f32, {3, 8}), ids, 1));
   check(g, {{{1}, {3, 8}}, {{0}, {3, 8}}, {{45}, {3, 8}}});
+}
+
+TEST_P(Loops, ElementsGatheredByIndicesThatRepeat) {
+  Graph g;
+  const Value x = g.input(DType::f32, {kN, 16, 16});
+  const Value shared =
+      g.broadcast(g.sub(g.input(DType::i32, {1, 16, 16}), g.integer(4, DType::i32)), x->dims());
+  const Value picked = ops::gather_elements(g, x, shared, 2);
+  g.output(g.add(picked, g.swap_axes(ops::gather_elements(g, x, shared, 1), 1, 2)));
+  g.output(ops::gather_elements(g, x, g.broadcast(g.input(DType::i64, {kN, kM, 1}), {kN, kM, 16}), 1));
+  check(g, {{{3, 16, 16}, {1, 16, 16}, {3, 5, 1}}, {{1, 16, 16}, {1, 16, 16}, {1, 0, 1}}});
+}
+
+TEST_P(Loops, ResizesWithChannelsLast) {
+  Graph g;
+  const Value x = g.transpose(g.input(DType::f16, {2, kN, kM, 8}), {0, 3, 1, 2});
+  const Value skip = g.transpose(g.input(DType::f16, {2, kN * 2, kM * 3, 16}), {0, 3, 1, 2});
+  const Value large =
+      ops::resize(g, x, {{2, kN * 2}, {3, kM * 3}}, {.filter = ops::ResizeOptions::Filter::linear});
+  g.output(g.transpose(g.concat({large, skip}, 1), {0, 2, 3, 1}));
+  check(g, {{{2, 1, 1, 8}, {2, 2, 3, 16}}, {{2, 5, 7, 8}, {2, 10, 21, 16}}});
 }
 
 TEST_P(Loops, AnIndexOutOfRangeFailsTheRun) {

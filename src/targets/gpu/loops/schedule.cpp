@@ -6,6 +6,8 @@
 #include <numeric>
 #include <optional>
 
+#include "kir/loops.h"
+
 namespace gk::gpu::loops {
 namespace {
 
@@ -35,8 +37,11 @@ class Survey {
  public:
   Survey(const kir::Plan& plan, const kir::Kernel& kernel) {
     for (const kir::Store& store : kernel.stores) add(kernel, plan.buffers[store.buffer], store.offset, true);
+    const Substitution positions = kir::guess_positions(kernel);
     for (const kir::Node& node : kernel.nodes) {
-      if (node.kind == kir::Node::Kind::load) add(kernel, plan.buffers[node.buffer], node.expr, false);
+      if (node.kind != kir::Node::Kind::load) continue;
+      add(kernel, plan.buffers[node.buffer], positions.empty() ? node.expr : substitute(node.expr, positions),
+          false);
     }
     std::stable_sort(accesses_.begin(), accesses_.end(),
                      [](const Access& a, const Access& b) { return a.bytes > b.bytes; });
