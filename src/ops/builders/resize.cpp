@@ -170,6 +170,16 @@ class Sampler {
     if (options_.exclude_outside || options_.antialias)
       weights = b_.div(weights, b_.reduce(Fn::add, weights, {1}));
 
+    // Written out, a short sum fuses as a linear filter's does, and is stored in the type of the image.
+    if (reach == 1 || reach == 2) {
+      const auto term = [&](std::int64_t tap) {
+        const auto column = [&](Value table) { return b_.squeeze(b_.slice(table, 1, tap, 1), 1); };
+        return b_.mul(read(column(taps)), spread(column(weights)));
+      };
+      Value sum = term(0);
+      for (std::int64_t tap = 1; tap < 2 * reach.value(); ++tap) sum = b_.add(sum, term(tap));
+      return sum;
+    }
     weights = b_.reshape(weights, joined(weights->dims(), Dims(x_->rank() - axis_.axis - 1, 1)));
     return b_.squeeze(b_.reduce(Fn::add, b_.mul(read(taps), weights), {axis_.axis + 1}), axis_.axis + 1);
   }
