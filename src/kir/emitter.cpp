@@ -1,6 +1,7 @@
 #include "kir/emitter.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "kir/nodes.h"
@@ -16,6 +17,15 @@ constexpr int kFirstPositionNumber = 1000;
 
 DType node_type(DType stored) { return is_coded(stored) ? DType::u8 : compute_type(stored); }
 DType storage_type(DType stored) { return is_coded(stored) ? DType::u8 : stored; }
+
+bool is_zero(const Node& node) {
+  return node.kind == Kind::constant && node.integer == 0 && node.real == 0 && !std::signbit(node.real);
+}
+
+/// Such a load gives 0 by itself where `guard` is false.
+bool is_load_if(const Node& node, NodeId guard) {
+  return node.kind == Kind::load && node.args == std::vector{guard};
+}
 
 }  // namespace
 
@@ -198,7 +208,9 @@ NodeId Emitter::compute_pieces(Value value, const Index& index, NodeId guard) {
       inside = inside == kNone ? test : apply(Fn::bit_and, {inside, test});
     }
     const NodeId node = convert(element(piece.operand, piece.index, inside), type);
-    result = result == kNone ? node : apply(Fn::select, {inside, node, result});
+    const bool chooses =
+        result != kNone && !(is_zero(kernel_.nodes[result]) && is_load_if(kernel_.nodes[node], inside));
+    result = chooses ? apply(Fn::select, {inside, node, result}) : node;
   }
   return result == kNone ? zero(type) : result;
 }

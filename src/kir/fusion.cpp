@@ -290,6 +290,11 @@ class Partitioner {
     if ((value->is(Op::gather) || cost.taps > 1) && any([](const Access& a) { return a.group->has_anchor; }))
       return true;
     if (resizes_in_one_pass(value, accesses)) return false;
+    // A resize would compute each element for every tap of the many that it becomes.
+    if (std::ssize(accesses) >= kMostTaps && cost.operations > 1 &&
+        accesses.front().gathered > typical_value(value->elements())) {
+      return true;
+    }
     // Computing it in two kernels would give each reduction before it a kernel of its own.
     if (cost.normalizes && any([&](const Access& a) { return a.group != accesses.front().group; }))
       return true;
@@ -413,6 +418,7 @@ Placements plan_fusion(ir::Module& module, const Capabilities& capabilities) {
     join_before_views(module);
     nest_growing_concats(module);
   }
+  if (capabilities.packs_weights) split_merged_batches(module, capabilities);
   Placements placements;
   Values order = find_static(module, placements);
   if (capabilities.packs_weights) {

@@ -83,6 +83,23 @@ bool reads_left_operand_in_place(Value matmul, const Capabilities& capabilities)
   return operands_of(matmul, false).front().suits_base(capabilities.operand_alignment);
 }
 
+/// The two axes that the views under a matmul's operand merge into its one batch axis; empty if they do not.
+Dims merged_batch_axes(Value operand) {
+  const Expr batch = operand->dim(0);
+  for (; is_pure_view(operand); operand = operand->inputs[0]) {
+    Value source = operand->inputs[0];
+    if (operand->is(Op::reshape) && source->rank() > 3 && source->dim(0) * source->dim(1) == batch)
+      return {source->dim(0), source->dim(1)};
+  }
+  return {};
+}
+
+std::ptrdiff_t copied_operands(Value matmul, const Capabilities& capabilities) {
+  return std::ranges::count_if(operands_of(matmul, false), [&](const Operand& operand) {
+    return !operand.suits_base(capabilities.operand_alignment);
+  });
+}
+
 }  // namespace
 
 void join_before_views(ir::Module& module) {
@@ -132,6 +149,26 @@ bool extends_concat(Value value) {
   return first->is(Op::concat) && first->dtype() == value->dtype() &&
          first->attributes.integer("axis") == value->attributes.integer("axis") &&
          all_follow_anchors(std::span(value->inputs).subspan(1));
+}
+
+void split_merged_batches(ir::Module& module, const Capabilities& capabilities) {
+  for (Value matmul : module.sorted()) {
+    if (!matmul->is(Op::matmul) || matmul->inputs.size() > 2 || matmul->inputs[1]->rank() != 3 ||
+        matmul->inputs[1]->is(Op::broadcast)) {
+      continue;
+    }
+    Dims batch = merged_batch_axes(matmul->inputs[0]);
+    if (batch.empty()) batch = merged_batch_axes(matmul->inputs[1]);
+    if (batch.empty()) continue;
+    ops::Builder builder(module, matmul->origin);
+    const auto split = [&](Value x) {
+      return builder.reshape(x, {batch[0], batch[1], x->dim(1), x->dim(2)});
+    };
+    Value apart = builder.remake(*matmul, {split(matmul->inputs[0]), split(matmul->inputs[1])});
+    if (apart->is(Op::matmul) && copied_operands(apart, capabilities) < copied_operands(matmul, capabilities))
+      module.replace(matmul, builder.reshape(apart, matmul->dims()));
+  }
+  module.remove_dead_code();
 }
 
 void keep_batches_apart(ir::Module& module, const Capabilities& capabilities) {

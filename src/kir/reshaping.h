@@ -14,6 +14,10 @@ void nest_growing_concats(ir::Module& module);
 /// Whether the value is such a concat.
 bool extends_concat(ir::Value value);
 
+/// Gives a matmul back the two batch axes that were merged for it, as sequences and heads often are, if it
+/// can then read an operand in place.
+void split_merged_batches(ir::Module& module, const Capabilities& capabilities);
+
 /// Batches of a matmul count as more rows, unless those are not evenly spaced, as after a slice. This
 /// broadcasts the right operand in that case, which keeps the batches apart.
 void keep_batches_apart(ir::Module& module, const Capabilities& capabilities);

@@ -116,6 +116,21 @@ TEST_F(LowerTest, AttentionReadsThePackedProjectionInPlace) {
               ElementsAre("matmul_add", "attention", "matmul_add"));
 }
 
+TEST_F(LowerTest, AProductReadsHeadsInPlaceThatWereMergedWithTheBatch) {
+  const auto heads = [&] {
+    Value apart = b.reshape(dense(input({batch, length, 64}), 64), {batch, length, 4, 16});
+    return b.reshape(b.swap_axes(apart, 1, 2), {batch * 4, length, 16});
+  };
+  fuse(b.matmul(heads(), b.swap_axes(heads(), 1, 2)));
+  EXPECT_EQ(plan.kernels.size() - plan.setup_count, 3);
+  EXPECT_EQ(std::get<Matmul>(kernel(2).anchor).a.strides[1], 16);
+}
+
+TEST_F(LowerTest, PaddingWithZerosNeedsNoChoice) {
+  fuse(b.pad(input({length, 8}), {1, 0}, {1, 0}));
+  for (const Node& node : kernel(0).nodes) EXPECT_NE(node.fn, Fn::select);
+}
+
 TEST_F(LowerTest, AConcatsOperandsAreComputedInIt) {
   Value skip = conv(input({batch, 16, 8, 8}), 16);
   EXPECT_THAT(fuse(conv(b.concat({conv(skip, 32), skip}, 1), 8)),
@@ -145,6 +160,11 @@ TEST_F(LowerTest, AResizeThatIsAddedInAnEpilogueIsStoredOnce) {
       fuse(conv(b.add(enlarged(coarse, 2), conv(conv(input({batch, 16, 16, 16}), 16), 16)), 8));
   EXPECT_THAT(names, testing::Contains(testing::HasSubstr("gather")).Times(1));
   EXPECT_THAT(names, testing::Contains("gather_mul_add"));
+}
+
+TEST_F(LowerTest, WorkBeforeAResizeIsNotRepeatedForEachTap) {
+  EXPECT_THAT(fuse(conv(enlarged(b.map(Fn::sigmoid, {input({batch, 16, 8, 8})}), 2), 8)),
+              ElementsAre("sigmoid", "gather_mul_add", "conv_add"));
 }
 
 TEST_F(LowerTest, BothPassesOfAResizeKeepChannelsLast) {

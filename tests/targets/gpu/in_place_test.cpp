@@ -1,14 +1,11 @@
 // Tensors that kernels write where they are needed, with no copy.
-#include "gpu_suite/suite.h"
-#include "ops/builder.h"
+#include "gpu_suite/graph.h"
+#include "ops/builders/resize.h"
 #include "ops/fold.h"
 #include "ref/interpreter.h"
 
 namespace gk::gpu_suite {
 namespace {
-
-using ir::Op;
-using ir::Value;
 
 constexpr DType kHalf = DType::f16;
 
@@ -82,6 +79,28 @@ TEST_P(InPlace, ProductsWriteIntoAConcatAndReadPartOfIt) {
   Value both = dense(b.concat({image, text}, 1));
   module.add_output("y", dense(b.slice(both, 1, 0, 70)));
   check(module, {{{2, 70, 32}, {2, 5, 32}}, {{1, 70, 32}, {1, 0, 32}}}, 1e-2);
+  EXPECT_EQ(report_.kernels, 4);
+}
+
+TEST_P(InPlace, ResizedPooledAndProjectedPiecesAreWrittenForAConvolution) {
+  Graph g;
+  const auto image = [&](Value pixels) { return g.transpose(pixels, {0, 3, 1, 2}); };
+  const Value coarse = image(g.input(kHalf, {kN, 3, 2, 8}));
+  const Value resized =
+      ops::resize(g, coarse, {{2, 5}, {3, 6}}, {.filter = ops::ResizeOptions::Filter::linear});
+  const Value windows = g.make(
+      Op::window, {image(g.input(kHalf, {kN, 10, 12, 8}))},
+      {{"sizes", Dims{2, 2}}, {"strides", Ints{2, 2}}, {"dilations", Ints{1, 1}}, {"counts", Dims{5, 6}}});
+  const Value pooled = g.reshape(g.reduce(Fn::max, windows, {4, 5}), {kN, 8, 5, 6});
+  const Value tokens = g.matmul(g.input(kHalf, {kN, 30, 16}), g.weights(kHalf, {16, 16}));
+  const Value all = g.concat({resized, pooled, g.reshape(g.swap_axes(tokens, 1, 2), {kN, 16, 5, 6})}, 1);
+  g.output(g.make(Op::conv, {all, g.weights(kHalf, {16, 32, 1, 1})},
+                  {{"strides", Ints{1, 1}},
+                   {"dilations", Ints{1, 1}},
+                   {"before", Dims{0, 0}},
+                   {"after", Dims{0, 0}},
+                   {"groups", 1}}));
+  check(g, {{{3, 3, 2, 8}, {3, 10, 12, 8}, {3, 30, 16}}}, 1e-2);
   EXPECT_EQ(report_.kernels, 4);
 }
 
