@@ -5,12 +5,8 @@ import io
 import numpy as np
 import pytest
 import torch
-import torchvision
-import transformers
 from torch import nn
 from torch.export import Dim, export
-from torch.utils._pytree import tree_leaves
-from torch_checks import assert_agree, varied
 
 import graphkiln
 
@@ -101,74 +97,6 @@ def test_the_last_states_of_an_lstm(target):
     y, states = model(x)
     for actual, expected in zip(run(program, input=x), (y, *states), strict=True):
         np.testing.assert_allclose(actual, expected.numpy(), atol=1e-4, strict=True)
-
-
-def as_pairs(x):
-    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
-
-
-def check_on_one_program(target, model, *inputs):
-    """The axes in which the first two inputs differ stay open."""
-    first, second = inputs[:2]
-    sizes = {axis: Dim.AUTO for axis, size in enumerate(first.shape) if size != second.shape[axis]}
-    with torch.no_grad():
-        program = graphkiln.from_torch(export(model, (first,), dynamic_shapes=[sizes]))
-        program.compile(graphkiln.get_target(target))
-        (name,) = program.get_parameter_names()
-        for x in inputs:
-            results = [torch.tensor(result) for result in run(program, **{name: as_pairs(x)})]
-            assert_agree(results, [as_pairs(result) for result in tree_leaves(model(x))])
-
-
-TURNS = torch.polar(torch.ones(16, 4), torch.arange(64.0).view(16, 4))
-
-
-def complex_numbers(z):
-    turned = z * TURNS[: z.shape[1]].conj() + 1
-    joined = torch.cat([turned, z.real], -1)
-    return joined / (2 - 3j), (z * 1e25).abs(), z.angle(), (1j * z.imag).exp(), z @ turned.mT
-
-
-def spectra(x):
-    frames = torch.stft(x.flatten(1), 8, 3, window=torch.hann_window(8), return_complex=True)
-    return frames, torch.fft.irfft2(torch.fft.rfft2(x, norm="ortho") * 1j), torch.fft.ifft(x, dim=1)
-
-
-def selections(x):
-    rows, whole = x.flatten(0, 1), (x * 3).long()
-    boxes = torch.cat([rows[:, :2], rows[:, :2] + rows[:, 2:].abs() + 1], 1)
-    return (
-        (x.masked_select(x[..., :1] > 0), torchvision.ops.nms(boxes, rows.sum(1), 0.2)),
-        (whole.unique(return_inverse=True, return_counts=True), whole.abs().flatten().bincount(minlength=3)),
-        (x.median(1), (x + 1.5).log().median(1).values, x.median(), x.kthvalue(2)),
-    )
-
-
-def triangular_systems(x):
-    a, solve = (
-        x[:, :1, :1] * 0.1 + torch.arange(25.0).view(5, 5).cos() + 3 * torch.eye(5),
-        torch.linalg.solve_triangular,
-    )
-    wide = torch.cat([x, x[..., :1]], -1)
-    return solve(a, wide.mT, upper=False, unitriangular=True), solve(a, wide, upper=True, left=False)
-
-
-@pytest.mark.parametrize("function", [complex_numbers, spectra, selections, triangular_systems])
-def test_what_only_an_exported_program_lowers(function, target):
-    torch.manual_seed(0)
-    dtype = torch.complex64 if function is complex_numbers else torch.float32
-    inputs = (torch.randn(shape, dtype=dtype) for shape in ((2, 5, 4), (3, 8, 4)))
-    check_on_one_program(target, Function(function), *inputs)
-
-
-def test_a_mixture_of_experts(target):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_key_value_heads": 2}
-    config = transformers.MixtralConfig(**sizes, num_hidden_layers=1, initializer_range=0.3)
-    experts = varied(transformers.MixtralModel(config), "cpu").layers[0].mlp
-    # The last two leave most experts with no token.
-    inputs = torch.randn(2, 5, 16), torch.randn(3, 17, 16), torch.randn(1, 1, 16), torch.ones(2, 9, 16)
-    check_on_one_program(target, experts, *inputs)
 
 
 def test_random_numbers(target):

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves
 
 from .. import _native
 from .._errors import UnsupportedError
@@ -24,6 +25,7 @@ aten = torch.ops.aten
 
 _NUMBERS = (*SYMBOLIC, int, float)
 _SIZE_QUERIES = ("sym_size", "sym_numel", "sym_stride", "sym_storage_offset")
+_CONTROL_FLOW = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
 # What these say of a graph is already in its shapes.
 _NOTES = ("sym_constrain_range", "sym_constrain_range_for_size", "_assert_tensor_metadata")
 # graphkiln's forms of these are for exported programs, which run without PyTorch's faster kernels.
@@ -46,6 +48,10 @@ def lowered_operators() -> frozenset[str]:
 
 def value_of(node: Node) -> Any:
     return node.meta.get("val")
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Node) and isinstance(value_of(value), torch.Tensor)
 
 
 def is_part(node: Node) -> bool:
@@ -153,33 +159,7 @@ class Description:
 
     def add_call(self, node: Node) -> None:
         """Raises UnsupportedError if it cannot be described. The importer may still refuse it."""
-        op, value = node.target, value_of(node)
-        if not isinstance(op, OpOverload) or operator_name(op) not in lowered_operators():
-            raise UnsupportedError("graphkiln has no such operator")
-        if self._guarded and operator_name(op) in _FASTER_IN_PYTORCH:
-            raise UnsupportedError("PyTorch has a faster kernel for it")
-        arguments = {}
-        for place, parameter in enumerate(op._schema.arguments):
-            given = node.args[place : place + 1] or [node.kwargs.get(parameter.name, parameter.default_value)]
-            arguments[parameter.name] = self._term(given[0])
-        if op is aten.as_strided.default:
-            arguments["order"] = _order_of_storage(value_of(node.all_input_nodes[0]))
-
-        results: list[Node | None] = [node] if isinstance(value, torch.Tensor) else []
-        if isinstance(value, tuple | list):
-            parts = {user.args[1]: user for user in node.users}
-            results = [parts.get(place) for place in range(len(value))]
-        if depends_on_data(node):
-            for size in (size for result in results if result for size in value_of(result).shape):
-                self.sizes.define(size)
-        declared = [self._declaration(result) if result else None for result in results]
-        self._parts["calls"].append(
-            {"name": node.name, "op": operator_name(op), "arguments": arguments, "results": declared}
-            | {"defines": self.sizes.define(value)}
-        )
-        for result, declaration in zip(results, declared, strict=True):
-            if result and declaration:
-                declaration["number"] = self._numbers[result] = len(self._numbers)
+        self._parts["calls"].append(self._call(node))
 
     def add_output(self, name: str, value: object, order: list[int]) -> None:
         self._parts["outputs"].append({"name": name, "value": self._term(value), "order": order})
@@ -197,6 +177,73 @@ class Description:
 
     def to_json(self) -> bytes:
         return json.dumps({"symbols": self.sizes.declarations, **self._parts}).encode()
+
+    def _call(self, node: Node) -> dict[str, Any]:
+        op, value = node.target, value_of(node)
+        if operator_name(op) not in lowered_operators():
+            raise UnsupportedError("graphkiln has no such operator")
+        if self._guarded and operator_name(op) in _FASTER_IN_PYTORCH:
+            raise UnsupportedError("PyTorch has a faster kernel for it")
+        if isinstance(op, OpOverload):
+            call: dict[str, Any] = {"arguments": self._arguments(node, op)}
+        elif op in _CONTROL_FLOW and not self._guarded:
+            call = self._control_flow(node)
+        else:
+            raise UnsupportedError("graphkiln has no such operator")
+
+        results: list[Node | None] = [node] if isinstance(value, torch.Tensor) else []
+        if isinstance(value, tuple | list):
+            parts = {user.args[1]: user for user in node.users}
+            results = [parts.get(place) for place in range(len(value))]
+        if not all(map(_is_tensor, filter(None, results))):
+            raise UnsupportedError("it gives a number among its results")
+        if depends_on_data(node):
+            for size in (size for result in results if result for size in value_of(result).shape):
+                self.sizes.define(size)
+        declared = [self._declaration(result) if result else None for result in results]
+        defined = self.sizes.define(value)
+        for result, declaration in zip(results, declared, strict=True):
+            if result and declaration:
+                declaration["number"] = self._numbers[result] = len(self._numbers)
+        return call | {"name": node.name, "op": operator_name(op), "results": declared, "defines": defined}
+
+    def _arguments(self, node: Node, op: OpOverload) -> dict[str, Term]:
+        arguments = {}
+        for place, parameter in enumerate(op._schema.arguments):
+            given = node.args[place : place + 1] or [node.kwargs.get(parameter.name, parameter.default_value)]
+            arguments[parameter.name] = self._term(given[0])
+        if op is aten.as_strided.default:
+            arguments["order"] = _order_of_storage(value_of(node.all_input_nodes[0]))
+        return arguments
+
+    def _control_flow(self, node: Node) -> dict[str, Any]:
+        """Sizes among the captured values are left out, since a body has the same symbols for them."""
+        given: Any = node.args
+        if node.target is torch.ops.higher_order.cond:
+            functions, arguments = given[1:3], {"condition": given[0]}
+        elif all(map(_is_tensor, given[2])):
+            functions, arguments = given[:2], {"carried": given[2]}
+        else:
+            raise UnsupportedError("it carries a number that is not a tensor")
+        arguments["captured"] = list(filter(_is_tensor, given[3]))
+        return {
+            "arguments": {name: self._term(value) for name, value in arguments.items()},
+            "bodies": [self._body(getattr(node.graph.owning_module, x.target).graph) for x in functions],
+        }
+
+    def _body(self, graph: torch.fx.Graph) -> dict[str, Any]:
+        if any(map(_is_tensor, graph.find_nodes(op="get_attr"))):
+            raise UnsupportedError("a function of it holds a tensor of its own")
+        tensors = filter(_is_tensor, graph.find_nodes(op="placeholder"))
+        parameters = [self._declare(node)["number"] for node in tensors]
+        calls = []
+        for node in operator_calls(graph.nodes):
+            try:
+                calls.append(self._call(node))
+            except UnsupportedError as error:
+                raise UnsupportedError(f"it calls {explain({node: str(error)})}") from None
+        results = self._term(tree_leaves(graph.output_node().args))
+        return {"parameters": parameters, "calls": calls, "results": results}
 
     def _declaration(self, node: Node) -> dict[str, Any]:
         tensor = value_of(node)

@@ -53,6 +53,12 @@ aten::Call to_call(const Json& json) {
   for (const auto& [name, value] : json.at("arguments").items()) call.arguments[name] = to_term(value);
   for (const Json& result : json.at("results"))
     call.results.push_back(result.is_null() ? std::nullopt : std::optional(to_declaration(result)));
+  for (const Json& given : json.value("bodies", Json::array())) {
+    aten::Body& body = call.bodies.emplace_back();
+    body.parameters = given.at("parameters").get<Ints>();
+    for (const Json& inner : given.at("calls")) body.calls.push_back(to_call(inner));
+    body.results = to_terms(given.at("results"));
+  }
   return call;
 }
 

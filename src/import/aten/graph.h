@@ -51,12 +51,22 @@ struct Input {
   std::optional<Tensor> weight;  ///< In that order. An input without one is a parameter.
 };
 
+struct Call;
+
+/// A function that a branch or loop calls. It sees the graph's symbols, but none of its tensors.
+struct Body {
+  Ints parameters;  ///< The numbers that it has for its operands.
+  std::vector<Call> calls;
+  std::vector<Term> results;
+};
+
 struct Call {
   std::string name;
   std::string op;                                      ///< As "add.Tensor", "relu" or "prims.iota".
   std::map<std::string, Term, std::less<>> arguments;  ///< All of its schema's, by name.
   std::vector<std::optional<Declaration>> results;     ///< Nothing for one that is never read.
   std::string defines;                                 ///< The symbol that stands for a scalar result.
+  std::vector<Body> bodies;
 };
 
 struct Output {

@@ -69,6 +69,7 @@ struct Operator {
 
 using Operators = std::vector<Operator>;
 
+Operators control_flow_operators();
 Operators elementwise_operators();
 Operators image_operators();
 Operators indexing_operators();

@@ -32,6 +32,14 @@ Expr combine(const std::string& name, Expr a, Expr b) {
 
 }  // namespace
 
+Scope Scope::nested(const std::function<Value(Value)>& capture) const {
+  Scope inner(symbols_);
+  inner.sizes_ = sizes_;
+  inner.computed_ = computed_;
+  for (const auto& [name, scalar] : scalars_) inner.scalars_[name] = capture(scalar);
+  return inner;
+}
+
 Term Scope::hold(Value tensor) {
   define(next_held_, {tensor});
   return {.kind = Kind::tensor, .integer = next_held_++};

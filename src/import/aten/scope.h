@@ -1,6 +1,7 @@
 // What the names in a graph stand for.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <unordered_map>
 
@@ -17,6 +18,9 @@ struct Parts {
 class Scope {
  public:
   explicit Scope(const std::map<std::string, Symbol>& symbols) : symbols_(symbols) {}
+
+  /// For a body, with the same symbols. `capture` brings in each scalar that one stands for.
+  Scope nested(const std::function<ir::Value(ir::Value)>& capture) const;
 
   void define(std::int64_t number, Parts tensor) { tensors_[number] = tensor; }
   /// A term for a tensor that the graph does not name.
