@@ -45,6 +45,7 @@ def selections(x):
     boxes = torch.cat([rows[:, :2], rows[:, :2] + rows[:, 2:].abs() + 1], 1)
     return (
         (x.masked_select(x[..., :1] > 0), torchvision.ops.nms(boxes, rows.sum(1), 0.2)),
+        (torchvision.ops.nms(boxes[:1], rows[:1, 0], 0.2), torchvision.ops.nms(boxes[:0], rows[:0, 0], 0.2)),
         (whole.unique(return_inverse=True, return_counts=True), whole.abs().flatten().bincount(minlength=3)),
         (x.median(1), (x + 1.5).log().median(1).values, x.median(), x.kthvalue(2)),
     )

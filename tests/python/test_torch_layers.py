@@ -62,6 +62,7 @@ def indexing(x):
         x.gather(-1, ids[..., None]),
         x.scatter_add(-1, ids[..., None], x),
         x.index_select(2, ids[0]),
+        x.mT.index_fill(1, ids[0, :2], 3),
         functional.one_hot(ids, 8),
         written,
         x.topk(3),
@@ -116,7 +117,14 @@ def formulas(x):
 
 def sizes_from_data(x):
     count = (x[0, :, 0] > 0).sum().item()
-    return x[:, :count] + 1, x[:, count - 3 :] + 1, x[:, 1 : 3 * count : 2] + 1, x.select(1, count - 1) + 1
+    window = x.narrow(2, (x[0, 0, :4] > 0).sum().item(), 3)
+    return (
+        window + 1,
+        x[:, :count] + 1,
+        x[:, count - 3 :] + 1,
+        x[:, 1 : 3 * count : 2] + 1,
+        x.select(1, count - 1) + 1,
+    )
 
 
 LAYERS = {

@@ -76,10 +76,21 @@ def _reads_offset(node: Node) -> bool:
     )
 
 
+def _wants_two_boxes(node: Node) -> bool:
+    if (
+        node.target is not operator.ge
+        or node.args[1] != 2
+        or not is_size_query(size := node.all_input_nodes[0])
+    ):
+        return False
+    return operator_name(size.all_input_nodes[0].target) == "torchvision.nms"
+
+
 def _is_note(node: Node) -> bool:
-    """PyTorch also asserts where in memory a view from data begins. In a program it has no such place."""
+    """Two of PyTorch's assertions are only about its tracing: that a view begins within its storage, and
+    that a suppression keeps at least two boxes."""
     if node.target is aten._assert_scalar.default:
-        return any(map(_reads_offset, node.all_input_nodes))
+        return any(_reads_offset(x) or _wants_two_boxes(x) for x in node.all_input_nodes)
     return operator_name(node.target) in _NOTES
 
 

@@ -203,6 +203,17 @@ def _reduced_rows(
     return x.scatter_reduce(axis, places, source, reduction, include_self=include_self)
 
 
+@_formula("index_fill.int_Scalar")
+@_formula("index_fill.int_Tensor")
+def _filled_rows(x: Tensor, axis: int, index: Tensor, value: Any) -> Tensor:
+    """PyTorch's own form writes in place unless `x` is contiguous, which a functional graph may not."""
+    if x.dim() == 0:
+        return _filled_rows(x[None], 0, index, value)[0].clone()
+    fill = value.to(x) if isinstance(value, Tensor) else x.new_full((), value)
+    filled: Tensor = torch.ops.aten.index_put(x, [None] * (axis % x.dim()) + [index.flatten()], fill)
+    return filled
+
+
 @_formula("linspace")
 @_formula("linspace.Tensor_Tensor")
 @_formula("linspace.Tensor_Scalar")

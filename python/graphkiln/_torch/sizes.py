@@ -193,6 +193,11 @@ class Sizes:
             return self._rounded(kind, value.args[0])
         if kind in ("StrictGreaterThan", "GreaterThan"):
             return self._translate(value.reversed)
+        if kind == "Piecewise" and value.args[-1].cond == sympy.true:
+            result = self._translate(value.args[-1].expr)
+            for choice, condition in reversed(value.args[:-1]):
+                result = _scalar("select", self._translate(condition), self._translate(choice), result)
+            return result
         operands = [self._translate(operand) for operand in value.args]
         are_integers = all(getattr(operand, "is_integer", False) for operand in value.args)
         if kind == "Identity":

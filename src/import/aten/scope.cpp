@@ -127,6 +127,7 @@ Value Scope::apply(ops::Builder& b, const Term& term) {
   for (const Term& item : term.items) operands.push_back(value(b, item));
   if (term.text == "to_real") return b.convert(operands.at(0), DType::f64);
   if (term.text == "to_integer") return b.convert(operands.at(0), DType::i64);
+  if (term.text == "select") return b.map(Fn::select, operands);
 
   if (std::any_of(operands.begin(), operands.end(), [](Value x) { return is_float(x->dtype()); })) {
     for (Value& operand : operands) operand = b.convert(operand, DType::f64);
