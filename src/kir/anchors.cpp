@@ -175,6 +175,9 @@ void set_anchor(Kernel& kernel, Value anchor, const std::vector<View>& operands,
                          attributes.dims("after"),
                          attributes.integer("groups")};
   } else if (anchor->is(Op::attention)) {
+    const auto bound = [&](const char* name) {
+      return attributes.has(name) ? std::optional(attributes.integer(name)) : std::nullopt;
+    };
     kernel.anchor = Attention{operands[0],
                               operands[1],
                               operands[2],
@@ -182,7 +185,12 @@ void set_anchor(Kernel& kernel, Value anchor, const std::vector<View>& operands,
                               {},
                               attributes.real("scale"),
                               attributes.flag("causal"),
-                              attributes.flag("zero_masked")};
+                              attributes.flag("zero_masked"),
+                              1,
+                              attributes.has("softcap") ? attributes.real("softcap") : 0,
+                              operands.size() > 4 ? std::optional(operands[4]) : std::nullopt,
+                              bound("behind"),
+                              bound("ahead")};
   } else if (is_sweep(anchor)) {
     kernel.anchor = Sweep{.op = anchor->op,
                           .x = operands[0],

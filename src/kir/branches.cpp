@@ -93,6 +93,7 @@ Columns columns_read(const Kernel& kernel, const Trunk& trunk) {
   const Columns all{0, trunk.columns};
   const auto* attention = std::get_if<Attention>(&kernel.anchor);
   if (attention == nullptr || (attention->bias && attention->bias->buffer == trunk.buffer)) return all;
+  if (attention->key_bias && attention->key_bias->buffer == trunk.buffer) return all;
   std::int64_t first = trunk.columns;
   std::int64_t end = 0;
   for (const View* view : {&attention->q, &attention->k, &attention->v}) {

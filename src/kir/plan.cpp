@@ -30,6 +30,7 @@ std::vector<const View*> operand_views(const Kernel& kernel) {
   if (attention == nullptr) return {};
   std::vector<const View*> views{&attention->q, &attention->k, &attention->v};
   if (attention->bias) views.push_back(&*attention->bias);
+  if (attention->key_bias) views.push_back(&*attention->key_bias);
   return views;
 }
 

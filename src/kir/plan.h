@@ -158,6 +158,11 @@ struct Attention {
   bool zero_masked = false;
   /// With Capabilities::converts_fp8, `out` may be f8e4m3fn instead: the result times this, saturated.
   double fp8_scale = 1;
+  double softcap = 0;
+  // Only after a target's `adapt` has asked for them.
+  std::optional<View> key_bias;
+  std::optional<std::int64_t> behind;
+  std::optional<std::int64_t> ahead;
 };
 
 /// Normalises x[n, pixel, c], whose last stride is 1, over the pixels and each group of channels, less the

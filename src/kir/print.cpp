@@ -36,9 +36,13 @@ class Printer {
   }
 
   std::string operator()(const Attention& a) const {
-    return format("  attention[scale={},causal={},zero_masked={}]\n", a.scale, a.causal, a.zero_masked) +
+    const std::string more = (a.softcap > 0 ? format(",softcap={}", a.softcap) : "") +
+                             (a.behind ? format(",behind={}", *a.behind) : "") +
+                             (a.ahead ? format(",ahead={}", *a.ahead) : "");
+    return format("  attention[scale={},causal={},zero_masked={}{}]\n", a.scale, a.causal, a.zero_masked,
+                  more) +
            line("q", a.q) + line("k", a.k) + line("v", a.v) + (a.bias ? line("bias", *a.bias) : "") +
-           line("out", a.out);
+           (a.key_bias ? line("key_bias", *a.key_bias) : "") + line("out", a.out);
   }
 
   std::string operator()(const GroupNorm& norm) const {

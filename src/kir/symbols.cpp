@@ -29,6 +29,7 @@ struct Collector {
   void add(const Attention& attention) {
     add_all(attention.q, attention.k, attention.v, attention.out);
     if (attention.bias) add(*attention.bias);
+    if (attention.key_bias) add(*attention.key_bias);
   }
 };
 

@@ -61,14 +61,33 @@ Value attention(Builder& builder, Value value) {
   const Value masked = builder.scalar(type, -infinity);
   Value scores = grouped_product(builder, inputs[0], builder.swap_axes(inputs[1], 2, 3), type);
   scores = builder.mul(scores, builder.scalar(type, value->attributes.real("scale")));
-  if (inputs.size() > 3) scores = builder.add(scores, widened(builder, value, 3));
-  if (value->attributes.flag("causal")) {
-    const Expr queries = scores->dim(2);
-    const Expr keys = scores->dim(3);
-    const Value last_seen = builder.add(builder.iota(queries), builder.size_value(keys - queries));
-    const Value seen = builder.map(Fn::less_equal, {builder.iota(keys), builder.unsqueeze(last_seen, 1)});
-    scores = builder.select(seen, scores, masked);
+  const ir::Attributes& attributes = value->attributes;
+  if (attributes.has("softcap")) {
+    const Value cap = builder.scalar(type, attributes.real("softcap"));
+    scores = builder.mul(builder.map(Fn::tanh, {builder.div(scores, cap)}), cap);
   }
+  if (inputs.size() > 3) {
+    Value bias = widened(builder, value, 3);
+    if (attributes.has("bias_period")) {
+      Dims repeated = bias->dims();
+      repeated.insert(repeated.begin(), floor_div(scores->dim(0), bias->dim(0)));
+      bias = builder.reshape(builder.broadcast(bias, repeated), scores->dims());
+    }
+    scores = builder.add(scores, bias);
+  }
+  if (inputs.size() > 4) scores = builder.add(scores, widened(builder, value, 4));
+  const Expr queries = scores->dim(2);
+  const Expr keys = scores->dim(3);
+  const auto diagonal = [&](std::int64_t offset) {
+    return builder.unsqueeze(builder.add(builder.iota(queries), builder.size_value(keys - queries + offset)),
+                             1);
+  };
+  const auto keep_ordered = [&](Value low, Value high) {
+    scores = builder.select(builder.map(Fn::less_equal, {low, high}), scores, masked);
+  };
+  if (attributes.flag("causal")) keep_ordered(builder.iota(keys), diagonal(0));
+  if (attributes.has("ahead")) keep_ordered(builder.iota(keys), diagonal(attributes.integer("ahead")));
+  if (attributes.has("behind")) keep_ordered(diagonal(-attributes.integer("behind")), builder.iota(keys));
   Value weights = builder.softmax(scores, 3);
   if (value->attributes.flag("zero_masked")) {
     const Value all_masked = builder.map(Fn::equal, {builder.reduce(Fn::max, scores, {3}), masked});

@@ -398,8 +398,9 @@ Type attention_type(Context& c) {
   c.same({q[0], k[1], k[2], q[3]}, k, "the queries and keys of attention");
   c.same({k[0], k[1], k[2], v[3]}, v, "the keys and values of attention");
   c.same(mod(q[1], k[1]), 0, "the query heads left over by the key heads");
-  if (c.self.inputs.size() == 4)
-    c.same({q[0], q[1], q[2], k[2]}, c[3]->dims(), "the scores and bias of attention");
+  const Expr batch = c.self.attributes.has("bias_period") ? c.self.attributes.integer("bias_period") : q[0];
+  for (std::size_t i = 3; i < c.self.inputs.size(); ++i)
+    c.same({i == 3 ? batch : q[0], q[1], q[2], k[2]}, c[i]->dims(), "the scores and bias of attention");
   return {c.float_element(c.self.inputs.size()), {q[0], q[1], q[2], v[3]}};
 }
 
@@ -445,7 +446,7 @@ constexpr Row kTable[] = {
     {Op::check, 1, 1, scalar_operand_type},
     {Op::softmax, 1, 1, softmax_type},
     {Op::norm, 1, 1, norm_type},
-    {Op::attention, 3, 4, attention_type},
+    {Op::attention, 3, 5, attention_type},
     {Op::conv_transpose, 2, 2, conv_type},
 };
 

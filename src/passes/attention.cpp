@@ -1,7 +1,9 @@
-// Finds softmax(f(q k^T)) v, where f scales, shifts and masks the scores in any order.
+// Finds softmax(f(q k^T)) v, where f scales, shifts and masks the scores in any order, and may first cap
+// them.
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "ir/match.h"
 #include "ops/fold.h"
@@ -14,7 +16,7 @@
 namespace gk::passes {
 namespace {
 
-constexpr std::size_t kMaxSteps = 12;
+constexpr std::size_t kMaxSteps = 15;
 /// Adding any score to this or less changes nothing, so adding it is the same as writing it.
 constexpr double kAbsorbing = -1e30;
 /// The mildest value that models overwrite masked scores with.
@@ -41,7 +43,8 @@ bool is_supported(const Step& step) {
   const Value value = step.value;
   if (!value->is(Op::map)) return keeps_rows(value) || value->is(Op::broadcast);
   switch (value->attributes.fn()) {
-    case Fn::add: return true;
+    case Fn::add:
+    case Fn::tanh: return true;
     case Fn::sub: return step.carrier == 0;
     case Fn::mul:
     case Fn::div:
@@ -76,6 +79,23 @@ bool has_exact_fills(const std::vector<Step>& steps) {
     shifted_later |= step.value->is(Fn::add) || step.value->is(Fn::sub) || step.value->is(Fn::select);
   }
   return true;
+}
+
+bool is_positive_scale(const Step& step) {
+  if (!step.value->is(Fn::mul) && !step.value->is(Fn::div)) return false;
+  const double scalar = ops::known_scalar(step.other()).value_or(0);
+  return std::isnormal(scalar) && scalar > 0;
+}
+
+/// A tanh is a soft cap if only scales come before it, and only positive constant ones after it.
+bool has_plain_cap(const std::vector<Step>& steps) {
+  const auto cap = std::ranges::find_if(steps, [](const Step& step) { return step.value->is(Fn::tanh); });
+  if (cap == steps.end()) return true;
+  const auto scales = [](const Step& step) { return step.value->is(Fn::mul) || step.value->is(Fn::div); };
+  return std::all_of(steps.begin(), cap,
+                     [&](const Step& step) { return !scales(step) || is_positive_scale(step); }) &&
+         std::all_of(cap + 1, steps.end(),
+                     [&](const Step& step) { return scales(step) || !step.value->is(Op::map); });
 }
 
 struct Probabilities {
@@ -173,6 +193,7 @@ class Scores {
       case Fn::sub: shift(builder_.map(Fn::neg, {aligned(step.other())})); break;
       case Fn::select: fill(step); break;
       case Fn::max: clamp(step.other()); break;
+      case Fn::tanh: scale_in_cap_ = std::exchange(scale_, 1); break;
       default: rescale(fn, step.other());
     }
   }
@@ -180,8 +201,10 @@ class Scores {
   Value attend(Value values, bool zero_masked) {
     Values operands{query_, key_, as_heads(values)};
     if (bias_ != nullptr) operands.push_back(bias_);
-    return builder_.make(Op::attention, operands,
-                         {{"scale", scale_}, {"causal", false}, {"zero_masked", zero_masked}});
+    ir::Attributes attributes{
+        {"scale", scale_ * scale_in_cap_.value_or(1)}, {"causal", false}, {"zero_masked", zero_masked}};
+    if (scale_in_cap_) attributes.set({"softcap", scale_});
+    return builder_.make(Op::attention, operands, attributes);
   }
 
  private:
@@ -239,6 +262,7 @@ class Scores {
   Value key_ = nullptr;
   Value bias_ = nullptr;
   double scale_ = 1;
+  std::optional<double> scale_in_cap_;  ///< With it, the product is tanh(scale_in_cap * query key^T).
 };
 
 /// matmul(weights, values) as attention, with `values` transposed first if asked.
@@ -247,7 +271,8 @@ Value fuse(Builder& builder, Value weights, Value values, bool transposed) {
   if (!probabilities) return nullptr;
   std::vector<Step> steps;
   const Value product = find_scores(probabilities->softmax->inputs[0], steps);
-  if (product == nullptr || product->dim(-1) == 0 || !has_exact_fills(steps)) return nullptr;
+  if (product == nullptr || product->dim(-1) == 0 || !has_exact_fills(steps) || !has_plain_cap(steps))
+    return nullptr;
   const auto stretched = stretched_dims(product, steps);
   if (!stretched || *(stretched->end() - 2) != weights->dim(-2)) return nullptr;
 

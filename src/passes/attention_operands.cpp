@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <optional>
 
 #include "ops/fold.h"
 #include "passes/axes.h"
-#include "passes/positions.h"
+#include "passes/masks.h"
 #include "passes/rules.h"
 #include "passes/terms.h"
 
@@ -91,42 +90,14 @@ Value with_bias(Builder& builder, Value attention, Value bias, bool causal) {
   return builder.make(Op::attention, operands, attributes);
 }
 
-bool is_causal(Builder& builder, Value mask, const Dims& dims) {
-  const Dims position = any_position(dims);
-  return mask_margin(builder.broadcast(mask, dims), position) ==
-         position[2] + dims[3] - dims[2] - position[3];
-}
-
-/// What is left of select(causal & other, 0, -inf), or null. With a finite value instead, a row that `other`
-/// closes would spread over all keys, later ones too, so the mask has to stay whole.
-Value without_causal_part(Builder& builder, Value bias) {
-  const Value select = unbroadcast(bias);
-  if (!select->is(Fn::select) ||
-      ops::known_scalar(select->inputs[2]) != -std::numeric_limits<double>::infinity()) {
-    return nullptr;
-  }
-  const Value both = unbroadcast(select->inputs[0]);
-  if (!both->is(Fn::bit_and)) return nullptr;
-  for (const std::size_t i : {0, 1}) {
-    if (!is_causal(builder, both->inputs[i], bias->dims())) continue;
-    const Value other = builder.broadcast(both->inputs[1 - i], select->dims());
-    return builder.broadcast(builder.remake(*select, {other, select->inputs[1], select->inputs[2]}),
-                             bias->dims());
-  }
-  return nullptr;
-}
-
 Value absorb_mask(Builder& builder, Value attention) {
   if (attention->inputs.size() <= kBias) return nullptr;
   const Value bias = attention->inputs[kBias];
   if (ops::known_scalar(bias) == 0.0) return with_bias(builder, attention, nullptr, false);
   if (attention->attributes.flag("causal")) return nullptr;
-  // With no more queries than keys every row is open somewhere, so how low the mask goes does not matter.
-  if (provably_le(bias->dim(2), bias->dim(3)) && is_causal(builder, bias, bias->dims())) {
-    return with_bias(builder, attention, nullptr, true);
-  }
-  const Value rest = without_causal_part(builder, bias);
-  return rest == nullptr ? nullptr : with_bias(builder, attention, rest, true);
+  const auto split =
+      split_window(builder, bias, [](const Window& side) { return !side.behind && side.ahead == 0; });
+  return split ? with_bias(builder, attention, split->rest, true) : nullptr;
 }
 
 /// The same view of a half value that was converted up; any other value itself.

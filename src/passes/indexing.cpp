@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "ops/fold.h"
 #include "passes/axes.h"
 #include "passes/positions.h"
 #include "passes/rules.h"
@@ -12,6 +13,19 @@ Value decide_comparison(Builder& builder, Value value) {
   if (!margin) return nullptr;
   if (provably_le(0, *margin)) return builder.full(value->dims(), DType::boolean, 1);
   return provably_lt(*margin, 0) ? builder.full(value->dims(), DType::boolean, 0) : nullptr;
+}
+
+Value decide_equality(Builder& builder, Value value) {
+  const Dims position = any_position(value->dims());
+  const auto left = element_at(value->inputs[0], position);
+  const auto right = left ? element_at(value->inputs[1], position) : std::nullopt;
+  return left && left == right ? builder.full(value->dims(), DType::boolean, 1) : nullptr;
+}
+
+/// As the count of breaks in a run of positions is, by which models look for packed sequences.
+bool sums_zeros(Value value) {
+  return value->is(Op::scan) && value->attributes.fn() == Fn::add && is_integer(value->dtype()) &&
+         ops::known_scalar(value->inputs[0]) == 0.0;
 }
 
 /// Indices that, apart from being repeated along some axes, count through one stride in row-major order.
@@ -68,6 +82,8 @@ Value gather_as_view(Builder& builder, Value gather) {
 
 Value simplify_indexing(Builder& builder, Value value) {
   if (value->is(Op::gather)) return gather_as_view(builder, value);
+  if (sums_zeros(value)) return builder.full(value->dims(), value->dtype(), 0);
+  if (value->is(Fn::equal)) return decide_equality(builder, value);
   const bool compares = value->is(Fn::less) || value->is(Fn::less_equal);
   return compares && is_integer(value->inputs[0]->dtype()) ? decide_comparison(builder, value) : nullptr;
 }

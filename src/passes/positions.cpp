@@ -1,5 +1,7 @@
 #include "passes/positions.h"
 
+#include <span>
+
 #include "base/error.h"
 #include "ops/fold.h"
 #include "passes/axes.h"
@@ -106,6 +108,29 @@ Formula triangle_margin(const Tensor& mask, const Dims& position) {
   return lower ? below : -below - 1;
 }
 
+/// The two margins of a constant matrix that is open between two diagonals.
+std::vector<Expr> band_margins(const Tensor& mask, const Dims& position) {
+  const Ints& shape = mask.shape();
+  if (shape.size() < 2 || mask.size() == 0 || mask.size() > kScannedMask) return {};
+  const std::int64_t columns = shape.back();
+  const std::int64_t rows = shape[shape.size() - 2];
+  if (mask.size() != rows * columns) return {};
+
+  const bool real = is_float(mask.type());
+  const auto is_open = [&](std::int64_t i) { return (mask.get(i) == 0) == real; };
+  std::int64_t right = 0;
+  std::int64_t down = 0;
+  while (right < columns && is_open(right)) ++right;
+  while (down < rows && is_open(down * columns)) ++down;
+  for (std::int64_t i = 0; i < mask.size(); ++i) {
+    const std::int64_t distance = i % columns - i / columns;
+    const bool open = distance < right && -distance < down;
+    if (is_open(i) != open || (real && !open && !(mask.get(i) <= kMaskedScore))) return {};
+  }
+  const Expr distance = position.back() - position[shape.size() - 2];
+  return {right - 1 - distance, down - 1 + distance};
+}
+
 Formula opposite(const Formula& margin) { return margin ? Formula(-*margin - 1) : std::nullopt; }
 
 class Reader {
@@ -120,6 +145,7 @@ class Reader {
       case Op::convert:
         return value->dtype() == DType::i64 ? element(value->inputs[0], position) : narrowed(value, position);
       case Op::gather: return gathered(value, position);
+      case Op::concat: return joined(value, position);
       case Op::map: return value->is(Fn::select) ? selected(value, position) : arithmetic(value, position);
       default: return {};
     }
@@ -136,6 +162,23 @@ class Reader {
       return margin(value->inputs[0], position);
     }
     return {};
+  }
+
+  /// Of where the mask is open, or of where a bool one is not.
+  std::vector<Expr> margins(Value value, const Dims& position, bool open = true) {
+    if (++visits_ > kVisits) return {};
+    if (const auto source = source_position(value, position)) return margins(value->inputs[0], *source, open);
+    if (value->is(Fn::bit_not)) return margins(value->inputs[0], position, !open);
+    if (const Formula one = open ? margin(value, position) : opposite(margin(value, position))) return {*one};
+    if (value->is(Op::constant) && open) return band_margins(value->literal, position);
+    if (!value->is(Fn::less) && !value->is(Fn::less_equal)) return {};
+    const Value small = value->inputs[open ? 0 : 1];
+    if (!small->is(Fn::abs)) return {};
+    const Formula inner = element(small->inputs[0], position);
+    const Formula bound = element(value->inputs[open ? 1 : 0], position);
+    if (!inner || !bound) return {};
+    const Expr most = *bound - (value->is(Fn::less) == open ? 1 : 0);
+    return {most - *inner, most + *inner};
   }
 
  private:
@@ -159,6 +202,32 @@ class Reader {
     source.push_back(*index);
     source.insert(source.end(), first + indices->rank(), position.end());
     return element(gather->inputs[0], source);
+  }
+
+  /// The formula of the last operand, if the others follow it too.
+  Formula joined(Value concat, const Dims& position) {
+    const std::int64_t axis = concat->attributes.integer("axis");
+    const Dims anywhere = any_position(concat->dims());
+    Dims in_last = anywhere;
+    in_last[axis] = anywhere[axis] - (concat->dim(axis) - concat->inputs.back()->dim(axis));
+    const Formula formula = element(concat->inputs.back(), in_last);
+    if (!formula) return {};
+    const auto formula_at = [&](const Dims& place) {
+      Substitution substitution;
+      for (std::size_t i = 0; i < place.size(); ++i) {
+        if (!anywhere[i].is_constant()) substitution.emplace_back(anywhere[i], place[i]);
+      }
+      return substitute(*formula, substitution);
+    };
+    Expr start = 0;
+    for (const Value part : std::span(concat->inputs).first(concat->inputs.size() - 1)) {
+      Dims place = any_position(part->dims());
+      const Formula own = element(part, place);
+      place[axis] = place[axis] + start;
+      if (own != formula_at(place)) return {};
+      start = start + part->dim(axis);
+    }
+    return formula_at(position);
   }
 
   Formula selected(Value select, const Dims& position) {
@@ -203,7 +272,7 @@ class Reader {
 };
 
 /// Tensor arithmetic wraps where that of expressions throws: such a tensor simply has no formula.
-Formula unless_overflowing(const auto& read) {
+auto unless_overflowing(const auto& read) -> decltype(read()) {
   try {
     return read();
   } catch (const Error&) {
@@ -225,6 +294,10 @@ std::optional<Expr> element_at(Value value, const Dims& position) {
 
 std::optional<Expr> mask_margin(Value mask, const Dims& position) {
   return unless_overflowing([&] { return Reader().margin(mask, position); });
+}
+
+std::vector<Expr> mask_margins(Value mask, const Dims& position) {
+  return unless_overflowing([&] { return Reader().margins(mask, position); });
 }
 
 }  // namespace gk::passes

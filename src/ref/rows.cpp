@@ -137,7 +137,12 @@ void attend(const Call& call, std::int64_t head, Tensor& result) {
   const std::int64_t width = result.shape()[3];
   const std::int64_t key_head = head / (shape[1] / call.inputs[1].shape()[1]);
   const double scale = call.attributes().real("scale");
-  const bool causal = call.attributes().flag("causal");
+  const double softcap = call.attributes().has("softcap") ? call.attributes().real("softcap") : 0;
+  const auto reach = [&](const char* side) {
+    return call.attributes().has(side) ? call.attributes().integer(side) : queries + keys;
+  };
+  const std::int64_t behind = reach("behind");
+  const std::int64_t ahead = call.attributes().flag("causal") ? 0 : reach("ahead");
   const bool zero_masked = call.attributes().flag("zero_masked");
   const auto k = load<double>(call.inputs[1], key_head * keys * depth, keys * depth);
   const auto v = load<double>(call.inputs[2], key_head * keys * width, keys * width);
@@ -146,10 +151,15 @@ void attend(const Call& call, std::int64_t head, Tensor& result) {
     const std::int64_t row = head * queries + i;
     const auto q = load<double>(call.inputs[0], row * depth, depth);
     Row<double> scores(keys);
-    if (call.inputs.size() > 3) load(call.inputs[3], row * keys, keys, scores.data());
+    for (std::size_t term = 3; term < call.inputs.size() && keys > 0; ++term) {
+      const auto bias = load<double>(call.inputs[term], row * keys % call.inputs[term].size(), keys);
+      for (std::int64_t j = 0; j < keys; ++j) scores[j] += bias[j];
+    }
     for (std::int64_t j = 0; j < keys; ++j) {
-      scores[j] += scale * std::inner_product(q.begin(), q.end(), k.begin() + j * depth, 0.0);
-      if (causal && j > i + keys - queries) scores[j] = -infinity;
+      const double score = scale * std::inner_product(q.begin(), q.end(), k.begin() + j * depth, 0.0);
+      scores[j] += softcap > 0 ? softcap * std::tanh(score / softcap) : score;
+      const std::int64_t distance = j - (i + keys - queries);
+      if (distance > ahead || distance < -behind) scores[j] = -infinity;
     }
     Row<double> mixed(width);
     if (!zero_masked || maximum(scores) != -infinity) {

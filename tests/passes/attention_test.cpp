@@ -93,6 +93,49 @@ TEST_F(Attention, SplitsCausalityFromAnInfiniteMask) {
   EXPECT_EQ(only("select")->dims(), (Dims{batch, 1, 1, length}));
 }
 
+TEST_F(Attention, SplitsCausalityFromNestedConditionsAndSums) {
+  const Value open = b.map(Fn::bit_and, {b.map(Fn::bit_and, {left_padding(), causal()}), left_padding()});
+  const Value bias = b.add(b.select(open, scalar(0), scalar(-kInfinity)), input({batch, 1, 1, length}));
+  const Value attention = fused(guarded(b.add(product(q, k), bias)));
+  EXPECT_TRUE(attention->attributes.flag("causal"));
+  EXPECT_EQ(attention->inputs[3]->inputs[0]->dims(), (Dims{batch, 1, 1, length}));
+}
+
+class PackedSequences : public Attention {
+ protected:
+  /// Masks as for sequences that start wherever a position is not one more than the one before it.
+  Value fused_with_first_step(std::int64_t step) {
+    const Value positions = b.iota(length);
+    const Value first = b.sub(b.slice(positions, 0, 0, 1), b.integer(step));
+    const Value before = b.slice(b.concat({first, positions}, 0), 0, 0, length);
+    const Value breaks = apply(Fn::bit_not, b.map(Fn::equal, {b.sub(positions, before), b.integer(1)}));
+    const Value sequence =
+        b.make(Op::scan, {b.convert(breaks, DType::i64)}, {{"fn", Fn::add}, {"axis", std::int64_t{0}}});
+    const Value same = b.map(Fn::equal, {sequence, b.reshape(sequence, {length, 1})});
+    return fused(attend(b.select(b.map(Fn::bit_and, {causal(), same}), product(q, k), scalar(kLowest))));
+  }
+};
+
+TEST_F(PackedSequences, VanishWherePositionsCountUp) {
+  const Value attention = fused_with_first_step(1);
+  EXPECT_TRUE(attention->attributes.flag("causal"));
+  EXPECT_EQ(attention->inputs.size(), 3);
+}
+
+TEST_F(PackedSequences, StayWherePositionsJump) { EXPECT_EQ(fused_with_first_step(2)->inputs.size(), 4); }
+
+TEST_F(Attention, TakesASoftCap) {
+  const Value capped = b.mul(apply(Fn::tanh, b.div(b.mul(product(q, k), scalar(3)), scalar(2))), scalar(2));
+  const Value attention = fused(attend(b.select(causal(), capped, scalar(kLowest))));
+  EXPECT_EQ(attention->attributes.real("softcap"), 2);
+  EXPECT_EQ(attention->attributes.real("scale"), 3);
+}
+
+TEST_F(Attention, LeavesACapOverTheBias) {
+  optimize({attend(apply(Fn::tanh, b.add(product(q, k), input({length, length}))))});
+  EXPECT_EQ(count("attention"), 0);
+}
+
 TEST_F(Attention, TakesAClampAndConverts) {
   const Value bias = b.select(left_padding(), scalar(0), scalar(-kInfinity));
   const Value scores = b.map(Fn::max, {b.add(product(q, k), bias), scalar(kLowest)});

@@ -65,7 +65,7 @@ void AttentionOptions::add_mask(Builder& b, Value allowed) {
 }
 
 Value attention(Builder& b, Value q, Value k, Value v, const AttentionOptions& options) {
-  if (options.softcap > 0 || options.sink != nullptr) {
+  if (options.sink != nullptr) {
     Value probabilities = attention_scores(b, q, k, options).probabilities;
     return b.convert(b.matmul(probabilities, repeat_heads(b, v, q->dim(1))), q->dtype());
   }
@@ -75,8 +75,10 @@ Value attention(Builder& b, Value q, Value k, Value v, const AttentionOptions& o
   Values operands{q, k, v};
   if (options.bias != nullptr)
     operands.push_back(b.broadcast(options.bias, {q->dim(0), q->dim(1), q->dim(2), k->dim(2)}));
-  return b.make(Op::attention, operands,
-                {{"scale", scale}, {"causal", options.causal}, {"zero_masked", options.zero_masked}});
+  ir::Attributes attributes{
+      {"scale", scale}, {"causal", options.causal}, {"zero_masked", options.zero_masked}};
+  if (options.softcap > 0) attributes.set({"softcap", options.softcap});
+  return b.make(Op::attention, operands, attributes);
 }
 
 AttentionScores attention_scores(Builder& b, Value q, Value k, const AttentionOptions& options) {

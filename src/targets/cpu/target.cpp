@@ -46,6 +46,7 @@ class Host final : public runtime::Device {
 bool has_anchor(const ir::Instruction& instruction) {
   if (ops::is_8bit_product(instruction)) return is_integer(instruction.inputs[0]->dtype());
   if (ops::is_int4_product(instruction)) return compute_type(instruction.dtype()) == DType::f32;
+  if (instruction.attributes.has("softcap")) return false;
   const auto fits = [](DType type) { return compute_type(type) == DType::f32; };
   return fits(instruction.dtype()) && std::all_of(instruction.inputs.begin(), instruction.inputs.end(),
                                                   [&](ir::Value input) { return fits(input->dtype()); });

@@ -29,7 +29,10 @@ class GpuTarget final : public runtime::Target, public std::enable_shared_from_t
 
   std::string name() const override { return "gpu"; }
 
-  void adapt(ir::Module& module) const override { matmul::adapt(module, platform_->architecture()); }
+  void adapt(ir::Module& module) const override {
+    matmul::adapt(module, platform_->architecture());
+    attention::adapt(module);
+  }
 
   kir::Capabilities capabilities() const override {
     return {.has_anchor =

@@ -18,6 +18,7 @@ bool makes_moments(const kir::Kernel& kernel, const Architecture& architecture);
 
 /// Op::attention.
 namespace attention {
+void adapt(ir::Module& module);
 bool has_anchor(const ir::Instruction& instruction, const Architecture& architecture);
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel);
 }  // namespace attention

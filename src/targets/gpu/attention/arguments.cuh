@@ -18,7 +18,9 @@ struct Problem {
   Operand k;
   Operand v;
   Operand bias;
+  Operand key_bias;  ///< Only its first row is read.
   Operand out;
+  Divisor bias_batches;  ///< The bias repeats after this many.
   int batches;
   int heads;
   int heads_per_group;  ///< Query heads that share one head of keys and values.
@@ -26,7 +28,10 @@ struct Problem {
   int keys;
   int key_width;
   int value_width;
-  f32 scale;
+  int first_to_see_end;   ///< The first query that sees the last key. Each before it sees one key less.
+  int last_to_see_start;  ///< The last query that sees the first key. Each after it starts one key later.
+  f32 scale;              ///< With a soft cap, over that.
+  f32 softcap;
   f32 fp8_scale;  ///< Of a result in e4m3.
   bool causal;
   bool zero_masked;
@@ -56,6 +61,7 @@ struct HopperArgs {
   TensorMap q;  ///< Boxes of 64 columns and a tile of rows.
   TensorMap k;
   TensorMap v;
+  TensorMap bias;  ///< Boxes of 128 bytes and a tile of queries.
   Problem problem;
   Schedule schedule;
 };
@@ -66,6 +72,7 @@ struct DecodeArgs {
   Divisor row_sets;  ///< The rows that share a head of keys are cut into this many sets.
   Divisor key_heads;
   Divisor queries;
+  int first_key;  ///< That any query sees.
   int keys_per_split;
   f32* partials;  ///< For each block and row: the weighted values, the largest score and the sum of weights.
   u32* counters;  ///< One for each set of splits.

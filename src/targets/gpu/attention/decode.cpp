@@ -26,6 +26,9 @@ int rows_for(const kir::Attention& attention) {
   return static_cast<int>(std::clamp<std::int64_t>(heads_per_group, 1, kMostRows));
 }
 
+/// All but those before the first query's window.
+int keys_in_sight(const Problem& problem) { return problem.keys + std::min(problem.last_to_see_start, 0); }
+
 class DecodeStep final : public Step {
  public:
   DecodeStep(Context& context, const kir::Kernel& kernel)
@@ -35,7 +38,7 @@ class DecodeStep final : public Step {
         rows_(rows_for(attention_)) {
     const std::string instance =
         format("DecodeAttention<{}, {}, {}, {}, {}, {}, {}>", stored_type(attention_.q.type),
-               result_type(attention_), bias_type(attention_), threads(), lanes_, rows_, depth());
+               result_type(attention_), scoring(attention_), threads(), lanes_, rows_, depth());
     function_ = context.add({.name = kernel.name + "_decode",
                              .includes = {"targets/gpu/attention/decode.cuh"},
                              .text = source_text("DecodeArgs", instance, teams() * partial_bytes()),
@@ -61,7 +64,8 @@ class DecodeStep final : public Step {
     args.row_sets = make_divisor(row_sets_of(args.problem));
     args.key_heads = make_divisor(args.problem.heads / args.problem.heads_per_group);
     args.queries = make_divisor(args.problem.queries);
-    args.keys_per_split = static_cast<int>(divide_up(args.problem.keys, splits));
+    args.first_key = args.problem.keys - keys_in_sight(args.problem);
+    args.keys_per_split = static_cast<int>(divide_up(keys_in_sight(args.problem), splits));
     if (sets < most_blocks_) {
       args.partials = reinterpret_cast<float*>(recorder.scratch());
       args.counters = recorder.counters(sets);
@@ -94,7 +98,7 @@ class DecodeStep final : public Step {
   /// As many as fill the device, while each has a full round of keys. A few rounds cost less than a merge.
   std::int64_t splits_of(const Problem& problem) const {
     constexpr std::int64_t kRoundsWorthASplit = 3;
-    const std::int64_t rounds = divide_up(problem.keys, teams() * depth());
+    const std::int64_t rounds = divide_up(keys_in_sight(problem), teams() * depth());
     const std::int64_t room = most_blocks_ / std::max<std::int64_t>(sets_of(problem), 1);
     return std::max<std::int64_t>(std::min(room, rounds > kRoundsWorthASplit ? rounds : 1), 1);
   }

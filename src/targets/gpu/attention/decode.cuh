@@ -12,7 +12,7 @@ namespace gk::gpu::device::attention {
 
 /// Each of a team's `kLanes` lanes holds 8 columns. The rows of all operands are whole, aligned such pieces.
 /// A team has `kDepth` keys in flight.
-template <class T, class Out, class Bias, int kThreads, int kLanes, int kRows, int kDepth>
+template <class T, class Out, class Scores, int kThreads, int kLanes, int kRows, int kDepth>
 class DecodeAttention {
  public:
   static GK_DEVICE constexpr int shared_bytes() { return sizeof(Partial) * kTeams * kRows; }
@@ -90,7 +90,7 @@ class DecodeAttention {
     const auto [batch, key_head] = split(head_index, args.key_heads);
     Place place = {set, part, batch, key_head, row_set * kRows};
     place.rows = lesser(kRows, problem.queries * problem.heads_per_group - place.first_row);
-    place.first_key = place.split * args.keys_per_split;
+    place.first_key = (Scores::kWindowed ? args.first_key : 0) + place.split * args.keys_per_split;
     place.end_key = lesser(problem.keys, place.first_key + args.keys_per_split);
     return place;
   }
@@ -147,7 +147,7 @@ class DecodeAttention {
         v[i] = load_piece(values + key * problem.v.row, key < place.end_key && column < problem.value_width);
       }
 #pragma unroll
-      for (RowState& row : rows) row.add(k, v, first + team, problem.scale);
+      for (RowState& row : rows) row.add(k, v, first + team, problem);
     }
 
 #pragma unroll
@@ -163,7 +163,9 @@ class DecodeAttention {
   /// A lane's share of one row's softmax over its team's keys.
   struct RowState {
     Piece query;
-    const Bias* bias;
+    const typename Scores::Bias* bias;
+    const typename Scores::KeyBias* key_bias;
+    int start_key;
     int end_key;
     Vec<f32, 8> values = {};
     f32 pivot = -infinity();
@@ -172,16 +174,23 @@ class DecodeAttention {
     GK_DEVICE void start(const Problem& problem, const Place& place, Row row, int column) {
       query = load_piece(row_of<T>(problem.q, place.batch, row.head, row.query) + column,
                          column < problem.key_width);
-      bias = row_of<Bias>(problem.bias, place.batch, row.head, row.query);
+      bias = bias_row<typename Scores::Bias>(problem, place.batch, row.head, row.query);
+      key_bias = row_of<typename Scores::KeyBias>(problem.key_bias, place.batch, row.head, 0);
+      start_key = first_visible_key(problem, row.query);
       end_key = lesser(place.end_key, visible_keys(problem, row.query));
     }
 
-    GK_DEVICE void add(const Piece (&k)[kDepth], const Piece (&v)[kDepth], int first_key, f32 scale) {
+    GK_DEVICE void add(const Piece (&k)[kDepth], const Piece (&v)[kDepth], int first_key,
+                       const Problem& problem) {
       f32 scores[kDepth] = {};
-      if constexpr (!kSame<Bias, NoBias>) {
+      if constexpr (Scores::kHasBias) {
 #pragma unroll
         for (int i = 0; i < kDepth; ++i) {
-          if (first_key + i * kTeams < end_key) scores[i] = widen(bias[first_key + i * kTeams]);
+          const int key = first_key + i * kTeams;
+          if (key < end_key) scores[i] = widen(bias[key]);
+          if constexpr (Scores::kHasKeyBias) {
+            if (key < end_key) scores[i] += widen(key_bias[key]);
+          }
         }
       }
       f32 largest = pivot;
@@ -190,8 +199,11 @@ class DecodeAttention {
         f32 product = 0;
 #pragma unroll
         for (int c = 0; c < 8; ++c) product = fmaf(widen(query[c]), widen(k[i][c]), product);
-        const f32 score = fmaf(warp_sum<kLanes>(product), scale, scores[i]);
-        scores[i] = first_key + i * kTeams < end_key ? score : -infinity();
+        product = warp_sum<kLanes>(product);
+        const f32 score = Scores::kCapped ? fmaf(squashed<T>(problem, product), problem.softcap, scores[i])
+                                          : fmaf(product, problem.scale, scores[i]);
+        const int key = first_key + i * kTeams;
+        scores[i] = key < end_key && (!Scores::kWindowed || key >= start_key) ? score : -infinity();
         largest = fmaxf(largest, scores[i]);
       }
 

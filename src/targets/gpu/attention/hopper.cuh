@@ -11,10 +11,9 @@
 
 namespace gk::gpu::device::attention {
 
-enum class BiasKind { none, per_key, full };
-
-/// `kValueWidth` columns of the result are computed at a time; wider values take several slices.
-template <class T, class Out, class Bias, BiasKind kBias, int kKeyWidth, int kValueWidth, int kGroups,
+/// `kValueWidth` columns of the result are computed at a time; wider values take several slices. With
+/// `kStagesBias`, the bias comes through shared memory beside the keys; otherwise each lane reads its own.
+template <class T, class Out, class Scores, bool kStagesBias, int kKeyWidth, int kValueWidth, int kGroups,
           int kTileKeys, int kStages, int kQueryStages>
 class HopperAttention {
  public:
@@ -27,8 +26,9 @@ class HopperAttention {
       prefetch_tensor_map(args.q);
       prefetch_tensor_map(args.k);
       prefetch_tensor_map(args.v);
+      if constexpr (kStagesBias) prefetch_tensor_map(args.bias);
       shared.q_ring.init(1, kWarps);
-      shared.k_ring.init(kBias == BiasKind::per_key ? 2 : 1, kWarps);
+      shared.k_ring.init(Scores::kHasKeyBias ? 2 : 1, kWarps);
       shared.v_ring.init(1, kWarps);
     }
     publish_mbarriers(false);
@@ -38,7 +38,7 @@ class HopperAttention {
       if constexpr (kGroups > 1) shrink_registers<kGroups == 2 ? 40 : 32>();
       wait_for_inputs();
       if (warp == kWarps && elect_lane()) load_operands(args, shared);
-      if constexpr (kBias == BiasKind::per_key) {
+      if constexpr (Scores::kHasKeyBias) {
         if (warp == kWarps + 1) load_key_bias(args, shared);
       }
     } else {
@@ -49,22 +49,26 @@ class HopperAttention {
   }
 
  private:
+  using Bias = typename Scores::Bias;
   static constexpr int kWarps = 4 * kGroups;
   /// Operands lie in shared memory as panels of 64 columns, whose rows are one swizzled line of 128 bytes.
   static constexpr int kKeyPanels = (kKeyWidth + 63) / 64;
   static constexpr int kValuePanels = (kValueWidth + 63) / 64;
   static constexpr int kQueryPanelBytes = 64 * 128;
   static constexpr int kKeyPanelBytes = kTileKeys * 128;
+  static constexpr int kBiasColumns = 128 / sizeof(Bias);  ///< Of a panel.
+  static constexpr int kBiasPanels = kStagesBias ? kTileKeys / kBiasColumns : 1;
 
   struct Shared {
     u8 q[kQueryStages][kGroups][kKeyPanels][kQueryPanelBytes];
     u8 k[kStages][kKeyPanels][kKeyPanelBytes];
     u8 v[kStages][kValuePanels][kKeyPanelBytes];
     uint4 outgoing[kWarps][16][8];
-    f32 bias[kStages][kTileKeys];
+    uint4 bias[kStagesBias ? kStages * kGroups : 1][kBiasPanels][kStagesBias ? 64 : 1][8];
+    f32 key_bias[kStages][kTileKeys];
     int bias_matters[kStages];  ///< False for a tile of zeros, as most of a padding mask is.
     Ring<kQueryStages> q_ring;
-    Ring<kStages> k_ring;  ///< Also guards the bias.
+    Ring<kStages> k_ring;  ///< Also guards the biases.
     Ring<kStages> v_ring;
   };
 
@@ -74,6 +78,7 @@ class HopperAttention {
     int first_column;
     int first_query;
     int groups;
+    int first_key;
     int tiles;
   };
 
@@ -97,8 +102,11 @@ class HopperAttention {
       const int end =
           (large ? schedule.large_end : schedule.small_end) - (problem.causal ? major : minor) * size;
       const int groups = lesser(size, end);
-      const int tiles = (visible_keys(problem, kTileQueries * end - 1) + kTileKeys - 1) / kTileKeys;
-      visit(Pass{batch, head, slice * kValueWidth, kTileQueries * (end - groups), groups, tiles});
+      const int first_query = kTileQueries * (end - groups);
+      const int first_key = first_tile_key<Scores>(problem, first_query);
+      const int keys = visible_keys(problem, kTileQueries * end - 1) - first_key;
+      visit(Pass{batch, head, slice * kValueWidth, first_query, groups, first_key,
+                 (keys + kTileKeys - 1) / kTileKeys});
       if (problem.causal) turn = blocks - 1 - turn;
     }
   }
@@ -119,12 +127,15 @@ class HopperAttention {
       q_at.advance();
 
       const int key_head = divide(pass.head, args.schedule.heads_per_group);
+      const int bias_bytes = kStagesBias ? pass.groups * kBiasPanels * kQueryPanelBytes : 0;
+      const int end = pass.first_key + pass.tiles * kTileKeys;
 #pragma unroll 1
-      for (int key = 0; key < pass.tiles * kTileKeys; key += kTileKeys, at.advance()) {
+      for (int key = pass.first_key; key < end; key += kTileKeys, at.advance()) {
         shared.k_ring.wait_emptied(at);
-        mbarrier_arrive_expecting(shared.k_ring.filled_barrier(at), kKeyPanels * kKeyPanelBytes);
+        mbarrier_arrive_expecting(shared.k_ring.filled_barrier(at), kKeyPanels * kKeyPanelBytes + bias_bytes);
         load_panels(shared.k[at.slot], args.k, shared.k_ring.filled_barrier(at), 0, key, key_head,
                     pass.batch);
+        if constexpr (kStagesBias) load_bias(args, shared, pass, at, key);
         shared.v_ring.wait_emptied(at);
         mbarrier_arrive_expecting(shared.v_ring.filled_barrier(at), kValuePanels * kKeyPanelBytes);
         load_panels(shared.v[at.slot], args.v, shared.v_ring.filled_barrier(at), pass.first_column, key,
@@ -142,26 +153,37 @@ class HopperAttention {
     }
   }
 
-  static GK_DEVICE const Bias* bias_of(const Problem& problem, const Pass& pass) {
-    return row_of<Bias>(problem.bias, pass.batch, pass.head, 0);
+  static GK_DEVICE void load_bias(const HopperArgs& args, Shared& shared, const Pass& pass,
+                                  RingPosition<kStages> at, int key) {
+    const int batch = split(pass.batch, args.problem.bias_batches).remainder;
+#pragma unroll 1
+    for (int group = 0; group < pass.groups; ++group) {
+#pragma unroll
+      for (int panel = 0; panel < kBiasPanels; ++panel) {
+        copy_box(shared_address(shared.bias[at.slot * kGroups + group][panel]), args.bias,
+                 shared.k_ring.filled_barrier(at),
+                 {key + kBiasColumns * panel, pass.first_query + 64 * group, pass.head, batch});
+      }
+    }
   }
 
   static GK_DEVICE void load_key_bias(const HopperArgs& args, Shared& shared) {
     RingPosition<kStages> at;
     for_each_pass(args, [&](const Pass& pass) {
-      const Bias* bias = bias_of(args.problem, pass);
+      const auto* bias = row_of<typename Scores::KeyBias>(args.problem.key_bias, pass.batch, pass.head, 0);
 #pragma unroll 1
       for (int tile = 0; tile < pass.tiles; ++tile, at.advance()) {
         f32 values[kTileKeys / 32];
 #pragma unroll
         for (int i = 0; i < kTileKeys / 32; ++i) {
-          values[i] = widen(bias[lesser(tile * kTileKeys + 32 * i + lane_index(), args.problem.keys - 1)]);
+          const int key = pass.first_key + tile * kTileKeys + 32 * i + lane_index();
+          values[i] = widen(bias[lesser(key, args.problem.keys - 1)]);
         }
         shared.k_ring.wait_emptied(at);
         bool matters = false;
 #pragma unroll
         for (int i = 0; i < kTileKeys / 32; ++i) {
-          shared.bias[at.slot][32 * i + lane_index()] = values[i];
+          shared.key_bias[at.slot][32 * i + lane_index()] = values[i];
           matters |= values[i] != 0.0F;
         }
         matters = any_in_warp(matters);
@@ -207,7 +229,7 @@ class HopperAttention {
       if (pass.tiles > 0) {
         f32 scores[kTileKeys / 2];
         u32 weights[kTileKeys / 4];
-        read_bias(pass, first_query, 0);
+        read_bias(pass, first_query, pass.first_key);
         shared_.q_ring.wait_filled(q_at_);
         shared_.k_ring.wait_filled(k_at_);
         await_turn();
@@ -223,8 +245,9 @@ class HopperAttention {
           if (last) shared_.q_ring.release(q_at_);
           const f32 factor = apply_bias(scores);
           shared_.k_ring.release(k_at_);
-          if (!last) read_bias(pass, first_query, (tile + 1) * kTileKeys);
-          hide_keys(scores, problem_, first_query, tile * kTileKeys);
+          const int key = pass.first_key + tile * kTileKeys;
+          if (!last) read_bias(pass, first_query, key + kTileKeys);
+          hide_keys<Scores>(scores, problem_, first_query, key);
           softmax.step(scores, factor, result,
                        [&](int i, f32 first, f32 second) { weights[i] = pack<T>(first, second); });
           shared_.v_ring.wait_filled(v_at_);
@@ -291,30 +314,65 @@ class HopperAttention {
     }
 
     GK_DEVICE void read_bias(const Pass& pass, int first_query, int first_key) {
-      if constexpr (kBias == BiasKind::full)
-        bias_.read(problem_, bias_of(problem_, pass), first_query, first_key);
+      if constexpr (Scores::kHasBias && !kStagesBias)
+        bias_.read(problem_, bias_row<Bias>(problem_, pass.batch, pass.head, 0), first_query, first_key);
+    }
+
+    /// The copy engine has swizzled the rows: piece p of row r lies at p ^ (r % 8).
+    GK_DEVICE void scale_and_add_staged_bias(f32 (&scores)[kTileKeys / 2], f32 scale) const {
+      const auto& panels = shared_.bias[k_at_.slot * kGroups + group_];
+      const int lane = lane_index();
+      const int first_row = 16 * (warp_ % 4);
+      if constexpr (kSame<Bias, f32>) {
+#pragma unroll
+        for (int i = 0; i < kTileKeys / 2; i += 2) {
+          const int piece = (2 * (i / 4 % 4) + lane % 4 / 2) ^ (lane / 4);
+          const uint4& four = panels[i / 16][first_row + fragment_row(row_number(i))][piece];
+          const float2 bias = reinterpret_cast<const float2*>(&four)[lane % 2];
+          scores[i] = fmaf(scores[i], scale, bias.x);
+          scores[i + 1] = fmaf(scores[i + 1], scale, bias.y);
+        }
+      } else {
+#pragma unroll
+        for (int j = 0; j < kTileKeys / 16; ++j) {
+          u32 pairs[4];
+          load_matrices<false>(pairs,
+                               &panels[j / 4][first_row + lane % 16][(2 * (j % 4) + lane / 16) ^ (lane % 8)]);
+#pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const f32 bias = widen(bit_cast<Packed<Bias, 2>>(pairs[i / 2])[i % 2]);
+            scores[8 * j + i] = fmaf(scores[8 * j + i], scale, bias);
+          }
+        }
+      }
+      __syncwarp();
     }
 
     /// Returns what the scores must still be multiplied by.
     GK_DEVICE f32 apply_bias(f32 (&scores)[kTileKeys / 2]) {
-      if constexpr (kBias == BiasKind::full) {
-        bias_.scale_and_add_to(scores, problem_.scale);
-        return 1.0F;
+      f32 scale = cap_scores<T, Scores>(scores, problem_);
+      if constexpr (Scores::kHasBias) {
+        if constexpr (kStagesBias) {
+          scale_and_add_staged_bias(scores, scale);
+        } else {
+          bias_.scale_and_add_to(scores, scale);
+        }
+        scale = 1.0F;
       }
-      if constexpr (kBias == BiasKind::per_key) {
+      if constexpr (Scores::kHasKeyBias) {
         if (any_in_warp(shared_.bias_matters[k_at_.slot])) {
 #pragma unroll
           for (int i = 0; i < kTileKeys / 2; i += 2) {
             const float2 bias =
-                *reinterpret_cast<const float2*>(&shared_.bias[k_at_.slot][fragment_column(i / 4)]);
-            scores[i] = fmaf(scores[i], problem_.scale, bias.x);
-            scores[i + 1] = fmaf(scores[i + 1], problem_.scale, bias.y);
+                *reinterpret_cast<const float2*>(&shared_.key_bias[k_at_.slot][fragment_column(i / 4)]);
+            scores[i] = fmaf(scores[i], scale, bias.x);
+            scores[i + 1] = fmaf(scores[i + 1], scale, bias.y);
           }
           __syncwarp();
           return 1.0F;
         }
       }
-      return problem_.scale;
+      return scale;
     }
 
     /// Goes through shared memory, a panel at a time, so that each row is written as whole lines.

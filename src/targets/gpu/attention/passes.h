@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 namespace gk::gpu::attention {
 
@@ -13,8 +14,12 @@ struct Passes {
   int small = 0;
 };
 
+/// The tiles of keys that a pass of this size goes through.
+using KeyTiles = std::function<std::int64_t(int size)>;
+
 /// The passes over each of `streams` runs of `query_tiles` that end soonest on this many blocks of `groups`
-/// warpgroups. They cover all tiles, and none is empty.
-Passes choose_passes(std::int64_t streams, std::int64_t query_tiles, int groups, std::int64_t blocks);
+/// warpgroups. They cover all tiles, and none is empty. `key_tiles` is needed only if larger passes see more.
+Passes choose_passes(std::int64_t streams, std::int64_t query_tiles, int groups, std::int64_t blocks,
+                     const KeyTiles& key_tiles = {});
 
 }  // namespace gk::gpu::attention

@@ -3,6 +3,7 @@
 
 #include "targets/gpu/attention/arguments.cuh"
 #include "targets/gpu/device/eight_bit.cuh"
+#include "targets/gpu/device/functions.cuh"
 #include "targets/gpu/device/prelude.cuh"
 
 namespace gk::gpu::device::attention {
@@ -11,6 +12,17 @@ constexpr f32 kLog2E = 1.4426950408889634F;
 
 /// The bias type of a kernel that has none.
 struct NoBias {};
+
+/// What a kernel does to the scores besides scaling them.
+template <class BiasElement, class KeyBiasElement, bool Capped, bool Windowed>
+struct Scoring {
+  using Bias = BiasElement;
+  using KeyBias = KeyBiasElement;
+  static constexpr bool kHasBias = !kSame<Bias, NoBias>;
+  static constexpr bool kHasKeyBias = !kSame<KeyBias, NoBias>;
+  static constexpr bool kCapped = Capped;
+  static constexpr bool kWindowed = Windowed;  ///< Whether early keys are hidden.
+};
 
 template <class T>
 GK_DEVICE T* row_of(const Operand& operand, int batch, int head, int row) {
@@ -27,10 +39,33 @@ GK_DEVICE Quotient split(int index, const Divisor& divisor) {
   return {whole, index - whole * static_cast<int>(divisor.value)};
 }
 
+template <class Bias>
+GK_DEVICE const Bias* bias_row(const Problem& problem, int batch, int head, int query) {
+  return row_of<Bias>(problem.bias, split(batch, problem.bias_batches).remainder, head, query);
+}
+
 /// One past the last key that `query` sees.
 GK_DEVICE int visible_keys(const Problem& problem, int query) {
-  if (!problem.causal) return problem.keys;
-  return greater(0, problem.keys - greater(0, problem.queries - 1 - query));
+  return greater(0, problem.keys - greater(0, problem.first_to_see_end - query));
+}
+
+GK_DEVICE int first_visible_key(const Problem& problem, int query) {
+  return greater(0, query - problem.last_to_see_start);
+}
+
+/// Where the tiles of keys start for the queries from `query` on. Rows of the bias stay aligned there.
+template <class Scores>
+GK_DEVICE int first_tile_key(const Problem& problem, int query) {
+  return Scores::kWindowed ? first_visible_key(problem, query) & ~7 : 0;
+}
+
+/// A capped score over the cap, for operands of type T. The hardware's own tanh is too coarse to be
+/// multiplied by a cap of 50.
+template <class T>
+GK_DEVICE f32 squashed(const Problem& problem, f32 product) {
+  if constexpr (kSame<T, f32>) return tanh(product * problem.scale);
+  const f32 growth = approximate_exp2(product * (2 * kLog2E * problem.scale));
+  return fmaf(approximate_reciprocal(growth + 1.0F), -2.0F, 1.0F);
 }
 
 /// exp(score - pivot). The difference comes first, as the lowest float times log2(e) would overflow.

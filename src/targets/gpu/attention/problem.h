@@ -20,13 +20,16 @@ inline int value_width(const kir::Attention& attention) {
   return static_cast<int>(attention.v.dims[3].value());
 }
 
+/// Whether, at all sizes, every row starts at a multiple of this many elements.
+bool starts_rows_aligned(const kir::View& view, std::int64_t elements);
+
 /// Whether, at all sizes, every row of q, k, v and the result is made of aligned pieces of this many
 /// elements.
 bool has_aligned_rows(const kir::Attention& attention, std::int64_t elements);
 
-/// The device's names for the elements of the result and of the bias.
+/// The device's names for the elements of the result, and for what is done to the scores.
 std::string_view result_type(const kir::Attention& attention);
-std::string bias_type(const kir::Attention& attention);
+std::string scoring(const kir::Attention& attention);
 
 /// Without the operands.
 Problem sizes_of(const kir::Attention& attention, const Bindings& sizes);

@@ -14,9 +14,35 @@ constexpr int kTileColumns = kCount / kLaneSums * 16;
 /// a * b, which the compiler cannot fuse with a later sum.
 GK_DEVICE f32 rounded_product(f32 a, f32 b) { return fmaf(a, b, 0.0F); }
 
-/// Hides the keys of a tile that lie past the end, or in the future of a row.
+/// Applies the soft cap, if there is one. Returns what the scores must still be multiplied by.
+template <class T, class Scores, int kCount>
+GK_DEVICE f32 cap_scores(f32 (&scores)[kCount], const Problem& problem) {
+  if constexpr (Scores::kCapped) {
+#pragma unroll
+    for (f32& score : scores) score = squashed<T>(problem, score);
+  }
+  return Scores::kCapped ? problem.softcap : problem.scale;
+}
+
 template <int kCount>
+GK_DEVICE void hide_early_keys(f32 (&scores)[kCount], const Problem& problem, int first_query,
+                               int first_key) {
+  if (first_key >= first_visible_key(problem, first_query + 15)) return;
+#pragma unroll
+  for (int r = 0; r < kLaneRows; ++r) {
+    const int start =
+        first_visible_key(problem, first_query + fragment_row(r)) - first_key - fragment_column(0);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (row_number(i) == r && column_offset(i) < start) scores[i] = -infinity();
+    }
+  }
+}
+
+/// Hides the keys of a tile that lie past the end, or outside the window of a row.
+template <class Scores, int kCount>
 GK_DEVICE void hide_keys(f32 (&scores)[kCount], const Problem& problem, int first_query, int first_key) {
+  if constexpr (Scores::kWindowed) hide_early_keys(scores, problem, first_query, first_key);
   if (first_key + kTileColumns<kCount> <= visible_keys(problem, first_query)) return;
 #pragma unroll
   for (int r = 0; r < kLaneRows; ++r) {

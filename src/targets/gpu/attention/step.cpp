@@ -1,4 +1,5 @@
 // Which attention kernel runs.
+#include <algorithm>
 #include <utility>
 
 #include "targets/gpu/attention/problem.h"
@@ -49,8 +50,8 @@ bool has_anchor(const ir::Instruction& instruction, const Architecture& /*archit
   const auto is_fixed_width = [](Expr width) { return width.constant().value_or(0) > 0; };
   const auto is_single_or_half = [](ir::Value value) { return compute_type(value->dtype()) == DType::f32; };
   const ir::Values& inputs = instruction.inputs;
-  return is_single_or_half(inputs.front()) && is_single_or_half(inputs.back()) &&
-         is_fixed_width(inputs[0]->dim(3)) && is_fixed_width(inputs[2]->dim(3));
+  return std::all_of(inputs.begin(), inputs.end(), is_single_or_half) && is_fixed_width(inputs[0]->dim(3)) &&
+         is_fixed_width(inputs[2]->dim(3));
 }
 
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel) {

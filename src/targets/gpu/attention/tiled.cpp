@@ -64,7 +64,7 @@ class TiledStep final : public Step {
                                           : format("ScalarProducts<{}>", tile_keys);
     const std::string instance =
         format("TiledAttention<{}, {}, {}, attention::{}, {}, {}, {}, {}, {}, {}, {}>", type,
-               result_type(attention_), bias_type(attention_), products, bands_, tile_keys, panel_width,
+               result_type(attention_), scoring(attention_), products, bands_, tile_keys, panel_width,
                slice_width_, key_width(attention_) > panel_width, is_aligned, architecture.has_mma);
     function_ = context.add({.name = kernel.name + "_tiles",
                              .includes = {"targets/gpu/attention/tiled.cuh"},

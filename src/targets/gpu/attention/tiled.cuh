@@ -13,7 +13,7 @@ namespace gk::gpu::device::attention {
 /// A warp has kBands times 16 queries. The panel and slice widths are multiples of 16. With `kAligned`, the
 /// rows of all operands are whole, aligned pieces of 16 bytes, and T is the products' element. `kAsync` says
 /// that the device has copy_async.
-template <class T, class Out, class Bias, class Products, int kBands, int kTileKeys, int kPanelWidth,
+template <class T, class Out, class Scores, class Products, int kBands, int kTileKeys, int kPanelWidth,
           int kSliceWidth, bool kManyPanels, bool kAligned, bool kAsync>
 class TiledAttention {
  public:
@@ -24,6 +24,7 @@ class TiledAttention {
     const Place place = place_of_block(problem);
     const int first_row = static_cast<int>(threadIdx.x / kWarpSize) * 16 * kBands;
     const int first_query = place.first_query + first_row;
+    const int start = first_tile_key<Scores>(problem, place.first_query);
     const int end = visible_keys(problem, place.first_query + kQueries - 1);
     f32 result[kBands][kResults] = {};
     RunningSoftmax softmax[kBands];
@@ -32,8 +33,8 @@ class TiledAttention {
 
     wait_for_inputs();
     release_dependents();
-    if (end > 0) start_panel(keys, shared, problem, place, 0, 0);
-    for (int key = 0; key < end; key += kTileKeys) {
+    if (end > start) start_panel(keys, shared, problem, place, start, 0);
+    for (int key = start; key < end; key += kTileKeys) {
       f32 scores[kBands][kScores] = {};
       for (int column = 0; kManyPanels && column + kPanelWidth < problem.key_width; column += kPanelWidth) {
         keys.await(shared.k);
@@ -159,7 +160,7 @@ class TiledAttention {
   /// Queries that fit one panel stay from the first tile on.
   static GK_DEVICE void start_panel(Fetch<Keys>& keys, Shared& shared, const Problem& problem,
                                     const Place& place, int key, int column) {
-    if (key == 0 || kManyPanels) {
+    if (key == first_tile_key<Scores>(problem, place.first_query) || kManyPanels) {
       Fetch<Queries> queries;
       queries.start(shared.q, row_of<T>(problem.q, place.batch, place.head, place.first_query) + column,
                     problem.q.row, problem.queries - place.first_query, problem.key_width - column);
@@ -172,19 +173,26 @@ class TiledAttention {
   /// Returns the positive factor that it leaves to the softmax.
   static GK_DEVICE f32 scale_and_mask(f32 (&scores)[kScores], const Problem& problem, const Place& place,
                                       int first_query, int key) {
-    const bool leaves_scale = kSame<Bias, NoBias> && problem.scale > 0;
-    if constexpr (kSame<Bias, NoBias>) {
-      if (!leaves_scale) {
-#pragma unroll
-        for (f32& score : scores) score = rounded_product(score, problem.scale);
-      }
-    } else {
+    const f32 scale = cap_scores<T, Scores>(scores, problem);
+    const bool leaves_scale = !Scores::kHasBias && scale > 0;
+    if constexpr (Scores::kHasBias) {
+      using Bias = typename Scores::Bias;
       BiasTile<Bias, kScores> bias;
-      bias.read(problem, row_of<Bias>(problem.bias, place.batch, place.head, 0), first_query, key);
-      bias.scale_and_add_to(scores, problem.scale);
+      bias.read(problem, bias_row<Bias>(problem, place.batch, place.head, 0), first_query, key);
+      bias.scale_and_add_to(scores, scale);
+    } else if (!leaves_scale) {
+#pragma unroll
+      for (f32& score : scores) score = rounded_product(score, scale);
     }
-    hide_keys(scores, problem, first_query, key);
-    return leaves_scale ? problem.scale : 1.0F;
+    if constexpr (Scores::kHasKeyBias) {
+      static_assert(Scores::kHasBias, "the scores must have been scaled");
+      const auto* bias = row_of<typename Scores::KeyBias>(problem.key_bias, place.batch, place.head, 0);
+#pragma unroll
+      for (int i = 0; i < kScores; ++i)
+        scores[i] += widen(bias[lesser(key + fragment_column(0) + column_offset(i), problem.keys - 1)]);
+    }
+    hide_keys<Scores>(scores, problem, first_query, key);
+    return leaves_scale ? scale : 1.0F;
   }
 
   static GK_DEVICE void store_result(const f32 (&result)[kResults], const RunningSoftmax& softmax,

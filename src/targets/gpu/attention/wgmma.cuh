@@ -29,6 +29,9 @@ GK_DEVICE void store_line(void* global, const uint4& line, bool wanted) {
       "r"(line.x), "r"(line.y), "r"(line.z), "r"(line.w), "r"(static_cast<int>(wanted)));
 }
 
+#define GK_NAMES_112 GK_NAMES_96 ", %51, %52, %53, %54, %55, %56, %57, %58"
+#define GK_SUMS_112 GK_SUMS_96, GK_FOUR(48), GK_FOUR(52)
 GK_WGMMA(80)
+GK_WGMMA(112)
 
 }  // namespace gk::gpu::device

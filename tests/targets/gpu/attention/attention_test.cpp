@@ -178,6 +178,27 @@ TEST_P(Attention, EveryTilingOfTheDevice) {
   // More passes than blocks.
   const Value many = input({3, 47, 200, 8});
   graph.output(attend(graph, many, many, many));
+  // Biases that come through shared memory, and known lengths that have tiles of their own.
+  for (const std::int64_t width : {64, 128}) {
+    const Value x = input({3, 23, 328, width});
+    for (const DType type : {kHalf, DType::bf16, DType::f32}) {
+      shapes.push_back({3, 1, 328, 328});
+      graph.output(attend(graph, x, x, x, graph.input(type, {3, 1, 328, 328}), {.scale = 0.1}));
+    }
+    for (const std::int64_t length : {50, 150, 197, 257}) {
+      const Value y = input({1, 2, length, width});
+      graph.output(attend(graph, y, y, y, nullptr, {.scale = 0.1}));
+    }
+  }
+  // Small blocks, each with several passes.
+  for (const std::int64_t width : {32, 64}) {
+    const Value few = input({300, 5, 49, width});
+    for (const std::int64_t keys : {49, 136}) {
+      const Value x = input({300, 5, keys, width});
+      for (const Value bias : {Value{}, input({300, 1, 1, keys}), input({5, 49, keys})})
+        graph.output(attend(graph, few, x, x, bias, {.scale = 0.1}));
+    }
+  }
   check(graph, {shapes});
 }
 
