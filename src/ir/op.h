@@ -79,7 +79,7 @@ enum class Op : std::uint8_t {
   /// [scale, causal, zero_masked](q[b, h, m, d], k[b, g, n, d], v[b, g, n, e], bias[b, h, m, n]?) gives
   /// softmax(scale * q k^T + bias) v as [b, h, m, e]. Head i reads key head i / (h / g). With `causal`, query
   /// i sees keys up to i + n - m. A row whose scores are all -inf is 0 with `zero_masked`, else NaN.
-  attention,
+  attention,  ///< Also [softcap?, behind?, ahead?, bias_period?] and a key bias: see docs/gpu-attention.md.
   /// [strides, dilations, before, after, groups](x[n, c, space...], w[c, o / groups, window...]) `before` and
   /// `after` crop the full result; negative amounts extend it with zeros.
   conv_transpose,

@@ -83,6 +83,18 @@ TEST_F(Decompose, Attention) {
   }
 }
 
+TEST_F(Decompose, AttentionWithACapAWindowAndTwoBiases) {
+  const Value per_key = b.broadcast(input({4, 1, 1, m}), {4, 2, n, m});
+  check(b.make(Op::attention,
+               {input({4, 2, n, 5}), input({4, 2, m, 5}), input({4, 2, m, 3}), input({2, 2, n, m}), per_key},
+               {{"scale", 0.9},
+                {"softcap", 0.5},
+                {"zero_masked", true},
+                {"behind", std::int64_t{2}},
+                {"ahead", std::int64_t{1}},
+                {"bias_period", std::int64_t{2}}}));
+}
+
 TEST_F(Decompose, Matmul) {
   check(b.matmul(input({2, n, m}), input({m, 70})));
   check(b.matmul(input({2, n, m}, DType::i8, 100), input({2, m, 4}, DType::i8, 100)), 0);
