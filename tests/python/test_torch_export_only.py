@@ -31,7 +31,7 @@ TURNS = torch.polar(torch.ones(16, 4), torch.arange(64.0).view(16, 4))
 
 def complex_numbers(z):
     turned = z * TURNS[: z.shape[1]].conj() + 1
-    joined = torch.cat([turned, z.real], -1)
+    joined = torch.cat([turned, z.conj().imag], -1)
     return joined / (2 - 3j), (z * 1e25).abs(), z.angle(), (1j * z.imag).exp(), z @ turned.mT
 
 

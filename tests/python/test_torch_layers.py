@@ -263,3 +263,13 @@ def test_two_shapes(name, device):
     for size in sizes:
         x = torch.randn(size, device=device)
         assert_agree(compiled(x), model(x))
+
+
+@pytest.mark.filterwarnings("ignore::graphkiln.CompileWarning")
+def test_views_that_pytorch_negates_lazily(device):
+    def function(z, negated):
+        return z.conj().imag + 1, negated + 1
+
+    z = torch.randn(3, dtype=torch.complex64, device=device)
+    inputs = z, z[:1].clone().conj().imag
+    assert_agree(torch.compile(function, backend="graphkiln")(*inputs), function(*inputs))

@@ -274,6 +274,8 @@ class Description:
             if not isinstance(value_of(value), torch.Tensor):
                 return self._term(value_of(value))
             if value not in self._numbers:
+                if value_of(value).is_neg():
+                    raise UnsupportedError("it reads a view whose memory holds the opposite sign")
                 self.add_input(value, memory_order(value_of(value)))
             return {"tensor": self._numbers[value]}
         if isinstance(value, tuple | list):

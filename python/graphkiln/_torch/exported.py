@@ -39,7 +39,9 @@ def _on_host(name: str | None, weight: torch.Tensor) -> torch.Tensor:
     if weight.is_meta or isinstance(weight, torch._subclasses.FakeTensor):
         raise InvalidInputError(f"the weight {name!r} has no values: export a model whose weights are loaded")
     # An empty tensor has no address, and no address would make it a parameter.
-    return weight.detach().resolve_conj().contiguous().cpu() if weight.numel() else torch.empty(1)
+    return (
+        weight.detach().resolve_conj().resolve_neg().contiguous().cpu() if weight.numel() else torch.empty(1)
+    )
 
 
 def read_exported(exported: ExportedProgram) -> program:

@@ -164,7 +164,7 @@ Operators elementwise_operators() {
       {"exp", unary<Fn::exp>},
       {"log", unary<Fn::log>},
       {"logical_not", unary<Fn::bit_not>},
-      {"neg", unary<Fn::neg>},
+      {"neg _neg_view", unary<Fn::neg>},
       {"relu", unary<Fn::relu>},
       {"rsqrt", unary<Fn::rsqrt>},
       {"sigmoid", unary<Fn::sigmoid>},
