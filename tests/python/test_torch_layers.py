@@ -109,7 +109,7 @@ def formulas(x):
         (x.fmax(y), x.fmin(y), x.hypot(x.cos()), x.signbit(), x.copysign(x.cos()), x.round(decimals=1)),
         (x.histc(5, -1, 2), functional.pdist(x[0, :4]), torch.cdist(x, x.cos(), 1)),
         (torch.addbmm(x[0, 0, :1], x, x.mT, alpha=2), x.index_reduce(2, ids[:3], x[..., :3], "amax")),
-        torch.linspace(4.3, -3, 50, dtype=torch.int64, device=x.device),
+        torch.linspace(4.3, -3, 49, dtype=torch.int64, device=x.device),
         [window(8, device=x.device) for window in (torch.hann_window, torch.hamming_window)],
         torch.blackman_window(8, False, device=x.device),
     )
