@@ -27,7 +27,7 @@ def events(monkeypatch, device):
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *arguments: (action(), original(*arguments))[1])
 
-    before(Runner, "__call__", lambda: seen.append("launch"))
+    before(Runner, "_launch", lambda: seen.append("launch"))
     before(piece.Piece, "__call__", lambda: seen.append("call"))
     before(HeadStart, "announce", torch.get_device_module(device).synchronize)
     return seen
@@ -56,6 +56,18 @@ def test_a_call_like_an_earlier_one_starts_before_the_guards(device, events):
             x, y = (torch.randn(rows, 4, device=device) for _ in range(2))
             check(compiled, model, x, extra={"terms": (None, y)})
             assert events == order
+
+
+def test_layouts_are_kept_and_an_input_with_gaps_waits(device, events):
+    model = nn.Conv2d(4, 6, 3).to(device, memory_format=torch.channels_last)
+    compiled = strict(model)
+    for step, order in ((1, ["launch", "call"]), (2, ["call", "launch"])):
+        for _ in range(2):
+            x = torch.randn(2, 5, 7 * step, 4, device=device).permute(0, 3, 1, 2)[..., ::step]
+            result = compiled(x)
+            assert_agree(result, model(x))
+            assert result.stride() == model(x).stride()
+        assert events[-2:] == order
 
 
 def test_models_of_one_class_waste_no_run(device, events):

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch._C._dynamo.guards import TensorGuards
 
 from .._errors import InvalidInputError
-from .runner import Runner, Shapes
+from .runner import Rehearsal, Runner, Shapes
 
 _MOST_KINDS_OF_CALL = 1024
 # Calls that get no head start after the first wasted one. Each further one multiplies them.
@@ -28,7 +28,7 @@ class _Precedent(NamedTuple):
     tensors: TensorGuards
     runner: weakref.ref[Runner]
     sizes: list[int]
-    shapes: Shapes
+    rehearsal: Rehearsal
 
 
 class _Started(NamedTuple):
@@ -66,7 +66,7 @@ class HeadStart:
         # A busy GPU gains nothing. And once earlier runs have ended, a later fault is known to be this one's.
         elif self._earlier_fault is None and runner.is_idle():
             try:
-                results = runner(tensors, precedent.sizes, precedent.shapes)
+                results = runner.repeat(precedent.rehearsal, tensors)
             except InvalidInputError as fault:
                 self._earlier_fault = fault
             except Exception:  # The call itself will meet it again.
@@ -91,11 +91,15 @@ class HeadStart:
             raise fault
         results = runner(tensors, sizes, shapes)
         kind, self._kind = self._kind, None
-        if kind is not None and None not in shapes:
+        if (
+            kind is not None
+            and None not in shapes
+            and (rehearsal := runner.rehearse(tensors, sizes, results))
+        ):
             if len(self._precedents) >= _MOST_KINDS_OF_CALL:
                 self._precedents.clear()
             guards = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
-            self._precedents[kind] = _Precedent(guards, weakref.ref(runner), sizes, shapes)
+            self._precedents[kind] = _Precedent(guards, weakref.ref(runner), sizes, rehearsal)
         return results
 
     def _discard(self) -> None:

@@ -28,7 +28,7 @@ class Options:
         for name, value in (given or {}).items():
             if name not in names:
                 raise InvalidInputError(f"there is no option {name!r}: graphkiln takes {', '.join(names)}")
-            allowed = (None, "fp16", "bf16") if name == "precision" else (True, False)
+            allowed = (None, "fp32", "fp16", "bf16") if name == "precision" else (True, False)
             if value not in allowed:
                 raise InvalidInputError(f"the option {name!r} must be one of {allowed}, but is {value!r}")
         return dataclasses.replace(cls(exhaustive_tune=mode in _TUNING_MODES), **(given or {}))

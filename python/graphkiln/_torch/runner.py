@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native
@@ -44,6 +45,15 @@ class Layout:
         return (tensor.permute(self.order) if self.order else tensor).contiguous()
 
 
+@dataclass(frozen=True)
+class Rehearsal:
+    """A call that has been worked out but for its addresses, which go at `places`: inputs, then results."""
+
+    numbers: array[int]
+    places: list[int]
+    results: list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]
+
+
 class Runner:
     """A program with the values of some inputs built in. It runs only while those live, unchanged."""
 
@@ -70,7 +80,7 @@ class Runner:
             and given is not None
             and weight.untyped_storage() is not given.untyped_storage()
         ]
-        if options.precision:
+        if options.precision in ("fp16", "bf16"):
             (quantize_fp16 if options.precision == "fp16" else quantize_bf16)(self._program)
         target = get_target("cpu") if self._gpu is None else get_target("gpu", device=self._gpu)
         self._program.compile(target, False, options.fast_math, options.exhaustive_tune)
@@ -79,9 +89,11 @@ class Runner:
         return None if self._gpu is None else torch._C._cuda_getCurrentRawStream(self._gpu)
 
     def is_idle(self) -> bool:
-        """Whether a run would begin at once."""
+        """Whether a run would begin at once, on PyTorch's current device."""
         if self._gpu is None:
             return True
+        if self._gpu != torch._C._cuda_getDevice():
+            return False
         stream = self.stream()
         if self._last_stream is None or self._last_stream.cuda_stream != stream:
             self._last_stream = torch.cuda.current_stream(self._gpu)  # Too slow for every call.
@@ -92,6 +104,40 @@ class Runner:
         """Waits for a run that nobody wanted, so that its bad index is not blamed on another."""
         with contextlib.suppress(InvalidInputError):
             self._program.finish()
+
+    def rehearse(
+        self, tensors: Sequence[Tensor], sizes: list[int], results: Sequence[Tensor]
+    ) -> Rehearsal | None:
+        """From a call whose shapes were known beforehand; or None if it had to copy a tensor."""
+        numbers, places = array("q", (0, 0, *sizes)), []
+        for (layout, is_here), tensor in zip(self._inputs, tensors, strict=True):
+            ordered = tensor.permute(layout.order) if layout.order else tensor
+            if not (is_here and ordered.is_contiguous()):
+                return None
+            places.append(len(numbers))
+            numbers.extend((0, *ordered.shape))
+        for result in results:
+            if result.device != self._device:
+                return None
+            places.append(len(numbers))
+            numbers.extend((0, result.numel()))
+        return Rehearsal(numbers, places, [(tuple(x.shape), x.stride(), x.dtype) for x in results])
+
+    def repeat(self, rehearsal: Rehearsal, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """Quicker than a call, for tensors like the rehearsed ones, while it is idle."""
+        allocate = _empty_strided_cpu if self._gpu is None else _empty_strided_cuda
+        results = [allocate(*result) for result in rehearsal.results]
+        numbers = rehearsal.numbers
+        addresses = (*map(host_address, tensors), *map(Tensor.data_ptr, results))
+        for place, address in zip(rehearsal.places, addresses, strict=True):
+            numbers[place] = address
+        self._launch(numbers, None)
+        return results
+
+    def _launch(self, numbers: array[int], made: object) -> None:
+        address, count = numbers.buffer_info()
+        handle, stream = self._program._handle, self.stream()
+        _native.call("private_aten_run", made, handle, c_void_p(address), c_size_t(count), c_void_p(stream))
 
     def __call__(self, tensors: Sequence[Tensor], sizes: list[int], shapes: Shapes) -> list[Tensor]:
         """`sizes` are those of the parameter that carries symbols."""
@@ -119,10 +165,7 @@ class Runner:
             numbers.extend((result.data_ptr(), 0 if shape is None else math.prod(shape)))
 
         made = (c_void_p * len(results))() if None in shapes else None
-        stream = self.stream()
-        address, count = numbers.buffer_info()
-        handle = self._program._handle
-        _native.call("private_aten_run", made, handle, c_void_p(address), c_size_t(count), c_void_p(stream))
+        self._launch(numbers, made)
         for place, layout in enumerate(self._outputs):
             if made and made[place]:
                 (result_handle,) = Handle.adopt("argument", [made[place]])
