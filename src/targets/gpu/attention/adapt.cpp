@@ -1,9 +1,10 @@
 // Takes the bias of an attention apart into what the kernels read most cheaply: a window, a vector over the
-// keys, and a small matrix with aligned rows.
+// keys, and a small matrix with aligned rows. Also aligns the rows of its other operands.
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "ops/fold.h"
@@ -175,9 +176,27 @@ bool is_plain(Value attention) {
          !attention->attributes.has("behind") && !attention->attributes.has("ahead");
 }
 
+/// Heads are padded to whole vectors with zeros, which change no score.
+void align_heads(ir::Module& module) {
+  constexpr std::int64_t kVector = 8;
+  for (const Value value : module.sorted()) {
+    if (!value->is(Op::attention) || !is_half(value->inputs[0]->dtype())) continue;
+    Builder builder(module, value->origin);
+    Values operands = value->inputs;
+    for (Value& operand : std::span(operands).first(kBias)) {
+      const std::int64_t width = operand->dim(3).constant().value_or(0);
+      if (width % kVector != 0)
+        operand = builder.pad(operand, Dims(4, 0), {0, 0, 0, kVector - width % kVector});
+    }
+    if (operands != value->inputs)
+      module.replace(value, builder.slice(builder.remake(*value, operands), 3, 0, value->dim(3)));
+  }
+}
+
 }  // namespace
 
 void adapt(ir::Module& module) {
+  align_heads(module);
   // Layers that share a bias share its parts.
   std::map<std::pair<int, bool>, Parts> known;
   for (const Value value : module.sorted()) {

@@ -130,12 +130,14 @@ TEST_P(Attention, SinglePrecisionWiderThanAPanel) {
   check_on(graph, {heads.inputs(67, 77), heads.inputs(1, 77)});
 }
 
-TEST_P(Attention, UnalignedRowsAreNoted) {
-  const Heads heads{.key_width = 5, .value_width = 3};
-  Graph graph;
-  heads.build(graph);
-  check_on(graph, {heads.inputs(65, 67), heads.inputs(1, 2)});
-  EXPECT_EQ(report_.notes.size(), 1);
+TEST_P(Attention, UnalignedRowsArePaddedOrNoted) {
+  for (const DType type : {kHalf, DType::f32}) {
+    const Heads heads{.type = type, .key_width = 5, .value_width = 3};
+    Graph graph;
+    heads.build(graph);
+    check_on(graph, {heads.inputs(65, 67), heads.inputs(1, 2)});
+    EXPECT_EQ(report_.notes.size(), type == kHalf ? 0 : 1);
+  }
 }
 
 TEST_P(Attention, OneWideHead) {
