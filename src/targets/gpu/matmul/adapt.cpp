@@ -13,6 +13,7 @@ namespace {
 
 using ir::Op;
 using ir::Value;
+using ir::Values;
 
 /// With no more channels than this, most of a block of the summed axis would be empty.
 constexpr std::int64_t kFewChannels = 16;
@@ -176,12 +177,61 @@ Value skip_doubling(ops::Builder& builder, Value conv, const Ints& weights) {
   return result;
 }
 
+/// A last layer has few results, so reading its windows takes all the time. The taps of a long line become
+/// results of their own, each input is read once for them all, and they are shifted and added afterwards.
+Value spread_taps(ops::Builder& builder, Value conv, const Ints& weights) {
+  constexpr std::int64_t kMostResults = 8;
+  constexpr std::int64_t kLeastTaps = 5;
+  constexpr std::int64_t kLeastDepth = 1024;
+  const std::int64_t last = conv->rank() - 1;
+  const std::int64_t results = weights[0];
+  const std::int64_t taps = weights[last];
+  ir::Attributes attributes = conv->attributes;
+  if (ops::is_8bit_product(*conv) || results > kMostResults || taps < kLeastTaps ||
+      results * taps > device::kBlockDepth || weights[1] % alignment_of(conv) != 0 ||
+      conv->inputs[1]->elements().value() < results * kLeastDepth || attributes.ints("strides").back() != 1) {
+    return nullptr;
+  }
+  Values slices;
+  for (std::int64_t tap = 0; tap < taps; ++tap)
+    slices.push_back(builder.slice(conv->inputs[1], last, tap, 1));
+  const Value w =
+      pad_end(builder, builder.concat(slices, 0), 0, padding_to(results * taps, device::kRunColumns));
+  attributes.set({"type", DType::f32});
+  const Value terms = builder.make(Op::conv, {conv->inputs[0], w}, attributes);
+
+  Value sum = nullptr;
+  for (std::int64_t tap = 0; tap < taps; ++tap) {
+    const Value term = builder.slice(builder.slice(terms, 1, tap * results, results), last,
+                                     tap * attributes.ints("dilations").back(), conv->dim(last));
+    sum = sum == nullptr ? term : builder.add(sum, term);
+  }
+  return builder.convert(sum, conv->dtype());
+}
+
+/// Rows of an odd length are stored an element at a time. Unless the sums are long enough to hide that, a
+/// wider result is quicker, even if it has to be copied.
+Value align_columns(ops::Builder& builder, Value product) {
+  constexpr std::int64_t kLeastColumns = 256;
+  constexpr std::int64_t kMostDepth = 2048;
+  const Value b = product->inputs[1];
+  const std::int64_t columns = b->dim(-1).constant().value_or(0);
+  if (columns < kLeastColumns || columns % 2 == 0 || !provably_le(b->dim(-2), kMostDepth) ||
+      provably_le(product->elements(), columns * kLeastColumns)) {
+    return nullptr;
+  }
+  const std::int64_t last = product->rank() - 1;
+  const Value wide = pad_end(builder, b, b->rank() - 1, padding_to(columns, device::kRunGroupColumns));
+  return builder.slice(builder.remake(*product, {product->inputs[0], wide}), last, 0, columns);
+}
+
 Value adapt_conv(ops::Builder& builder, Value conv) {
   const auto weights = to_constants(conv->inputs[1]->dims());
   if (!weights || conv->inputs[1]->elements() == 0 || conv->rank() > 5) return nullptr;
   const std::int64_t groups = conv->attributes.integer("groups");
   if (groups > 1) return widen_groups(builder, conv, *weights, groups);
   if (const Value smaller = skip_doubling(builder, conv, *weights)) return smaller;
+  if (const Value spread = spread_taps(builder, conv, *weights)) return spread;
 
   const std::int64_t channels = (*weights)[1];
   const Ints ones(weights->size() - 2, 1);
@@ -213,6 +263,7 @@ void adapt(ir::Module& module, const Architecture& architecture) {
     } else if (!in_half) {
       better = align_depth(builder, value, value->rank() - 1, value->rank() - 2);
     }
+    if (better == nullptr && in_half && value->is(Op::matmul)) better = align_columns(builder, value);
     if (better != nullptr && better->type == value->type) module.replace(value, better);
   }
   module.remove_dead_code();

@@ -51,6 +51,18 @@ TEST(Adapt, OddDepthIsPadded) {
   EXPECT_EQ(adapted_weights(g, linear(g, g.input(f16, {2, kN, 13}), 5), {{2, 3, 13}}), (Dims{16, 5}));
 }
 
+TEST(Adapt, OddColumnsArePadded) {
+  Graph g;
+  EXPECT_EQ(adapted_weights(g, linear(g, g.input(f16, {kN, 8}), 301), {{3, 8}}), (Dims{8, 320}));
+}
+
+TEST(Adapt, TapsOfALastLayerBecomeResults) {
+  Graph g;
+  const Value y =
+      conv(g, g.input(f16, {1, 112, kN, kM}), {3, 112, 2, 5}, {.dilation = 2, .before = 3, .after = 4});
+  EXPECT_EQ(adapted_weights(g, y, {{1, 112, 1, 2}, {1, 112, 3, 7}}), (Dims{16, 112, 2, 1}));
+}
+
 TEST(Adapt, NarrowGroupsMerge) {
   Graph g;
   const Value y = conv(g, g.input(f16, {1, 128, 3, 3}), {16, 16, 2, 2}, {.groups = 8});
