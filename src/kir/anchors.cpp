@@ -79,6 +79,11 @@ void fill_unit_strides(View& view, const Ints& order) {
 
 }  // namespace
 
+bool is_depthwise(const ir::Instruction& conv) {
+  const std::int64_t groups = conv.attributes.integer("groups");
+  return groups > 1 && conv.inputs[1]->dim(0) == groups && conv.inputs[1]->dim(1) == 1;
+}
+
 std::optional<View> Operand::view_at(Expr offset, std::int64_t alignment_bytes) const {
   std::optional<View> view = linear_view(offset, axes);
   if (!view) return std::nullopt;
@@ -128,8 +133,9 @@ std::vector<Operand> operands_of(Value anchor, bool packed) {
     }
   } else if (anchor->is(Op::conv)) {
     operands.push_back(as_it_is(inputs[0], channels_last(anchor->rank()), Layout::pixels));
-    operands.push_back(
-        as_it_is(inputs[1], channels_last(anchor->rank()), packed ? Layout::dense : Layout::any));
+    Ints order = channels_last(anchor->rank());
+    if (packed && is_depthwise(*anchor)) std::swap(order.front(), order.back());
+    operands.push_back(as_it_is(inputs[1], order, packed ? Layout::dense : Layout::any));
   } else if (anchor->is(Op::attention)) {
     for (Value input : inputs) operands.push_back(as_it_is(input, {0, 1, 2, 3}, Layout::rows));
   } else if (is_sweep(anchor)) {

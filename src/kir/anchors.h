@@ -17,6 +17,9 @@ inline bool is_anchor(Value value) {
          is_sweep(value);
 }
 
+/// As Conv::is_depthwise.
+bool is_depthwise(const ir::Instruction& conv);
+
 /// An operand, which the kernel reads from memory as a View over `axes`.
 struct Operand {
   enum class Layout : std::uint8_t {

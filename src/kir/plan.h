@@ -132,8 +132,8 @@ struct Matmul {
 
 /// x[n, c, space...] with w[o, c / groups, window...], of types as in Matmul. The channel stride of x is 1,
 /// and its other axes are dense around a pixel stride of c or more. w is dense in the order [o, window..., c]
-/// if the target packs weights. The kernel's axes are {pixel, o}, where pixel counts row-major through {n,
-/// out...}.
+/// if the target packs weights, or [window..., o] if it is depthwise. The kernel's axes are {pixel, o}, where
+/// pixel counts row-major through {n, out...}.
 struct Conv {
   View x;
   View w;
@@ -143,6 +143,8 @@ struct Conv {
   Dims before;
   Dims after;
   std::int64_t groups = 1;
+
+  bool is_depthwise() const { return groups > 1 && w.dims[0] == groups && w.dims[1] == 1; }
 };
 
 /// As Op::attention. q, k, v and out have one type and a last stride of 1. The bias has a float type of its

@@ -77,7 +77,7 @@ std::unique_ptr<gpu::Step> make_library_step(gpu::Context& context, const kir::K
                                              bool has_device) {
   const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor);
   const auto* conv = std::get_if<kir::Conv>(&kernel.anchor);
-  if (matmul == nullptr && conv == nullptr) return nullptr;
+  if (matmul == nullptr && (conv == nullptr || conv->is_depthwise())) return nullptr;
   const bool is_matmul = matmul != nullptr;
   const DType type = is_matmul ? matmul->a.type : conv->x.type;
   if (size_of(is_matmul ? matmul->b.type : conv->w.type) == 1) return nullptr;

@@ -130,6 +130,12 @@ GK_DEVICE void copy_pixels(u32 to, const TensorMap& map, u32 barrier, const int 
   GK_COPY("4d.shared::cluster.global.im2col", "{%4, %5, %6, %7}", ", {%8, %9}", "r"(at[0]), "r"(at[1]),
           "r"(at[2]), "r"(at[3]), "h"(dx), "h"(dy));
 }
+
+GK_DEVICE void copy_pixels(u32 to, const TensorMap& map, u32 barrier, const int (&at)[5], u16 dx, u16 dy,
+                           u16 dz, u16 peers) {
+  GK_COPY("5d.shared::cluster.global.im2col", "{%4, %5, %6, %7, %8}", ", {%9, %10, %11}", "r"(at[0]),
+          "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "h"(dx), "h"(dy), "h"(dz));
+}
 #undef GK_COPY
 
 /// Starts bringing a multiple of 16 bytes into the L2 cache.

@@ -91,6 +91,19 @@ bool is_worth_trying(const Schedule& s, const Workload& work, std::int64_t tiles
          (work.may_split && !s.shape.is_large() && s.splits <= work.blocks && tiles <= most_split_tiles);
 }
 
+/// For tiles that all have the same B: keeps it in shared memory, if that leaves A enough stages. A small B
+/// lies in few slices of the cache, for which all blocks would else queue at every tile.
+void keep_b(Schedule& s, const Workload& work, std::int64_t budget, std::int64_t fixed) {
+  constexpr int kEnoughStages = 4;
+  const std::int64_t a_bytes = std::int64_t{s.loaded_rows} * work.row_bytes;
+  const std::int64_t kept = fixed + work.blocks * s.shape.columns * work.row_bytes;
+  const std::int64_t stages = a_bytes == 0 ? 0 : std::min<std::int64_t>((budget - kept) / a_bytes, s.stages);
+  if (stages < std::min(s.stages, kEnoughStages)) return;
+  s.b_stays = true;
+  s.stages = static_cast<int>(stages);
+  s.shared_bytes = kept + stages * a_bytes;
+}
+
 /// Fills in the rest of a schedule, or returns false.
 bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture) {
   const std::int64_t units = architecture.multiprocessors;
@@ -121,6 +134,7 @@ bool lay_out(Schedule& s, const Workload& work, const Architecture& architecture
       std::max<std::int64_t>(2, divide_up(work.blocks, s.splits) * divide_up(items, s.clusters));
   s.stages = static_cast<int>(std::min<std::int64_t>({device::kMaxStages, (budget - fixed) / stage, needed}));
   s.shared_bytes = fixed + s.stages * stage;
+  if (work.batches * s.across == 1 && items > s.clusters) keep_b(s, work, budget, fixed);
   s.stash_offset = s.shared_bytes - work.crew_bytes - stash;
   return s.stages >= 2;
 }

@@ -60,6 +60,7 @@ struct Schedule {
   // The rest follows from those four and the workload.
   int loaded_rows = 0;
   int stages = 0;
+  bool b_stays = false;
   std::int64_t down = 0;
   std::int64_t across = 0;  ///< In tiles, or pairs of them.
   std::int64_t clusters = 0;

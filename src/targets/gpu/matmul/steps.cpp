@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "kir/anchors.h"
 #include "ops/narrow.h"
+#include "targets/gpu/matmul/wgmma_problem.h"
 #include "targets/gpu/templates.h"
 
 namespace gk::gpu::matmul {
@@ -17,7 +19,8 @@ bool has_anchor(const ir::Instruction& instruction, const Architecture& architec
   if (!std::all_of(instruction.inputs.begin(), instruction.inputs.end(), is_single_or_half)) return false;
   if (instruction.is(ir::Op::matmul)) return true;
   if (instruction.rank() < 3 || instruction.rank() > 5) return false;
-  // A depthwise convolution would leave nearly all of a tile empty, and runs better as plain loops.
+  if (kir::is_depthwise(instruction)) return suits_depthwise(instruction);
+  // Narrow groups would leave nearly all of a tile empty, and run better as plain loops.
   const std::int64_t groups = instruction.attributes.integer("groups");
   return groups == 1 || instruction.dim(1).hint() >= 8 * groups;
 }
@@ -25,13 +28,15 @@ bool has_anchor(const ir::Instruction& instruction, const Architecture& architec
 bool makes_moments(const kir::Kernel& kernel, const Architecture& architecture) {
   const Problem problem = make_problem(kernel);
   return architecture.has_wgmma && is_half(problem.type) && problem.b.view.type == problem.type &&
-         suits_wgmma(problem);
+         suits_wgmma(problem) && (!problem.has_window() || problem.inner == 1 || has_wide_groups(problem));
 }
 
 std::unique_ptr<Step> make_step(Context& context, const kir::Kernel& kernel) {
   Problem problem = make_problem(kernel);
   if (const auto* matmul = std::get_if<kir::Matmul>(&kernel.anchor); matmul != nullptr && matmul->int4)
     return make_int4_step(context, kernel, std::move(problem), *matmul->int4);
+  if (const auto* conv = std::get_if<kir::Conv>(&kernel.anchor); conv != nullptr && conv->is_depthwise())
+    return make_depthwise_step(context, kernel, std::move(problem));
   if (size_of(problem.type) == 1 || (context.architecture().has_wgmma && suits_wgmma(problem))) {
     return make_wgmma_step(context, kernel, std::move(problem));
   }

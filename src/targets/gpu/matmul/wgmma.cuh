@@ -17,9 +17,12 @@ namespace gk::gpu::device {
 /// Interleaved, B's tensor map reorders its rows so that a thread's pairs form runs. Otherwise threads trade
 /// their pairs.
 ///
+/// An image has ImageAxes axes, 2 or 3. If kBatchesGroups, the inner batch axis counts a convolution's
+/// groups, and the last axis of an image counts the images.
+///
 /// With a Prologue there is one consumer, which computes A itself. MomentColumns is kir::Moments::columns.
 template <class T, int RowBytes, int Rows, int Columns, bool Interleaved, class Epilogue, bool kStashes,
-          int MomentColumns = 0, class Prologue = NoPrologue>
+          int ImageAxes, bool kBatchesGroups, int MomentColumns = 0, class Prologue = NoPrologue>
 class WgmmaKernel {
  public:
   GK_DEVICE WgmmaKernel(const WgmmaParams& params, const typename Epilogue::Args& args)
@@ -92,12 +95,20 @@ class WgmmaKernel {
     int channel;
     int x;
     int y;
+    int z = 0;
 
     GK_DEVICE Tap(const WindowWalk& window, int block) {
       const int tap = divide(block, window.blocks_per_tap);
       channel = (block - tap * size(window.blocks_per_tap)) * kDepth;
       y = divide(tap, window.width);
       x = tap - y * size(window.width);
+      if constexpr (ImageAxes == 3) {
+        z = divide(y, window.height);
+        y -= z * size(window.height);
+      }
+    }
+    GK_DEVICE int number(const WindowWalk& window) const {
+      return (z * size(window.height) + y) * size(window.width) + x;
     }
     GK_DEVICE void advance(const WindowWalk& window) {
       channel += kDepth;
@@ -105,7 +116,9 @@ class WgmmaKernel {
       channel = 0;
       if (++x < size(window.width)) return;
       x = 0;
-      ++y;
+      if (++y < size(window.height) || ImageAxes < 3) return;
+      y = 0;
+      ++z;
     }
   };
 
@@ -137,9 +150,10 @@ class WgmmaKernel {
   GK_DEVICE u32 full(int stage) const { return base_ + 8 * stage; }
   GK_DEVICE u32 empty(int stage) const { return base_ + 8 * (kMaxStages + stage); }
   GK_DEVICE u32 parcels_arrived() const { return base_ + 16 * kMaxStages; }
-  GK_DEVICE int stage_offset(int stage) const { return kBarrierBytes + stage * (p_.a_bytes + kBBytes); }
-  GK_DEVICE u32 a_stage(int stage) const { return base_ + stage_offset(stage); }
-  GK_DEVICE u32 b_stage(int stage) const { return a_stage(stage) + p_.a_bytes; }
+  GK_DEVICE u32 a_stage(int stage) const { return base_ + kBarrierBytes + stage * p_.a_bytes; }
+  GK_DEVICE u32 b_stage(int stage, int block) const {
+    return a_stage(p_.stages) + (p_.b_stays ? block : stage) * kBBytes;
+  }
 
   /// This block sums [first_block(0), first_block(1)).
   GK_DEVICE int first_block(int ranks_on) const {
@@ -176,10 +190,10 @@ class WgmmaKernel {
 
   // Producers.
 
-  /// Calls copier(tile) for each tile, and its result for each block of that tile once a stage is free.
-  /// Returns the slot after the last.
+  /// Calls copier(tile) for each tile, and its result for each block of that tile once a stage is free;
+  /// if the operand `stays`, of the first tile alone. Returns the slot after the last.
   template <class Copier>
-  GK_DEVICE Slot produce(int bytes, bool is_constant, Copier copier) const {
+  GK_DEVICE Slot produce(int bytes, bool is_constant, bool stays, Copier copier) const {
     const int first = first_block(0);
     const int last = first_block(1);
     Slot slot{0, 1};
@@ -192,10 +206,11 @@ class WgmmaKernel {
       for (int block = first; block < last; ++block) {
         mbarrier_wait(empty(slot.stage), slot.parity);
         mbarrier_arrive_expecting(full(slot.stage), bytes);
-        copy(slot.stage, tap);
+        if (bytes > 0) copy(slot.stage, block, tap);
         tap.advance(p_.window);
         slot.advance(p_.stages);
       }
+      if (stays) bytes = 0;
     }
     return slot;
   }
@@ -204,24 +219,32 @@ class WgmmaKernel {
     const WindowWalk& window = p_.window;
     const int skipped_rows = is_paired() ? cluster_rank() * (p_.tile_rows / 2) : 0;
     const u16 peers = is_paired() ? 3 : 0;
-    Slot slot = produce(p_.a_bytes, false, [&](const Tile& tile) {
-      int at[3] = {tile.row + skipped_rows, tile.inner, tile.outer};
+    Slot slot = produce(p_.a_bytes, false, false, [&](const Tile& tile) {
+      int at[4] = {tile.row + skipped_rows, tile.inner, tile.outer};
       if (p_.is_convolution) {
-        const int line = divide(at[0], window.out[0]);
-        at[2] = divide(line, window.out[1]);
-        at[1] = (line - at[2] * size(window.out[1])) * window.stride[1] - window.before[1];
-        at[0] = (at[0] - line * size(window.out[0])) * window.stride[0] - window.before[0];
+        int rest = at[0];
+#pragma unroll
+        for (int axis = 0; axis < ImageAxes; ++axis) {
+          const int outer = divide(rest, window.out[axis]);
+          at[axis] = (rest - outer * size(window.out[axis])) * window.stride[axis] - window.before[axis];
+          rest = outer;
+        }
+        at[ImageAxes] = kBatchesGroups ? rest + tile.inner : rest;
       }
       const int group_start =
           window.first_channel + divide(tile.column, window.group_columns) * window.channels;
-      return [&, at, group_start](int stage, const Tap& tap) {
+      return [&, at, group_start](int stage, int /*block*/, const Tap& tap) {
         const u32 to = a_stage(stage) + skipped_rows * RowBytes;
         const int corner[4] = {group_start + tap.channel, at[0], at[1], at[2]};
-        if (p_.is_convolution) {
-          copy_pixels(to, p_.a, full(stage), corner, tap.x * window.dilation[0], tap.y * window.dilation[1],
-                      peers);
-        } else {
+        const u16 dx = tap.x * window.dilation[0];
+        const u16 dy = tap.y * window.dilation[1];
+        if (!p_.is_convolution) {
           copy_box(to, p_.a, full(stage), corner, peers);
+        } else if constexpr (ImageAxes == 2) {
+          copy_pixels(to, p_.a, full(stage), corner, dx, dy, peers);
+        } else {
+          copy_pixels(to, p_.a, full(stage), {corner[0], at[0], at[1], at[2], at[3]}, dx, dy,
+                      tap.z * window.dilation[2], peers);
         }
       };
     });
@@ -236,12 +259,12 @@ class WgmmaKernel {
 
   /// Where a tap's last block runs on into the weights of the next tap, A is 0.
   GK_DEVICE void produce_b() const {
-    produce(kBBytes, p_.b_is_constant, [&](const Tile& tile) {
-      return [&, tile](int stage, const Tap& tap) {
-        const int depth = (tap.y * size(p_.window.width) + tap.x) * p_.window.channels + tap.channel;
+    produce(kBBytes, p_.b_is_constant, p_.b_stays, [&](const Tile& tile) {
+      return [&, tile](int stage, int block, const Tap& tap) {
+        const int depth = tap.number(p_.window) * p_.window.channels + tap.channel;
 #pragma unroll
         for (int part = 0; part < kParts; ++part) {
-          const u32 to = b_stage(stage) + part * (kBBytes / kParts);
+          const u32 to = b_stage(stage, block) + part * (kBBytes / kParts);
           const int row = tile.column + part * p_.n;
           if constexpr (Interleaved) {
             copy_box(to, p_.b, full(stage), {depth, 0, 0, 0, row / kGroupColumns});
@@ -276,8 +299,8 @@ class WgmmaKernel {
     for (; item < p_.order.count; item += takes_turns ? 2 * step : step) {
       Tile mine = tile_at(item);
       Operands operands;
-      operands.columns =
-          Epilogue::load_columns(args_, existing_column(mine.column + lane() % (4 * kGroups) * kRun));
+      operands.columns = Epilogue::load_columns(
+          args_, first_column(mine) + existing_column(mine.column + lane() % (4 * kGroups) * kRun));
       mine.row += first_row + warp_ % 4 * 16 + lane() / 4;
       mine.column += lane() % 4 * kRun;
       wait_for_inputs();
@@ -318,7 +341,7 @@ class WgmmaKernel {
     do {
       const u64 a = kComputesA ? crew().descriptor((first_block(0) + block) * (RowBytes / 16))
                                : swizzled_rows<RowBytes>(a_stage(slot.stage) + first_row * RowBytes);
-      const u64 b = swizzled_rows<RowBytes>(b_stage(slot.stage));
+      const u64 b = swizzled_rows<RowBytes>(b_stage(slot.stage, block));
       mbarrier_wait(full(slot.stage), slot.parity);
       wgmma_fence();
 #pragma unroll
@@ -369,7 +392,7 @@ class WgmmaKernel {
 
   GK_DEVICE void add_partial_sums(Sums& sums, u32 owned) const {
     const int splits = size(p_.splits);
-    const int inbox = stage_offset(p_.stages) + lane() * 16;
+    const int inbox = kBarrierBytes + p_.stages * (p_.a_bytes + kBBytes) + lane() * 16;
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       const int round = divide(warp_ * kRuns + run, p_.splits);
@@ -409,6 +432,11 @@ class WgmmaKernel {
 
   static GK_DEVICE int row_of(const Tile& mine, int row) { return mine.row + row / 2 * 64 + row % 2 * 8; }
 
+  GK_DEVICE int first_column(const Tile& tile) const { return kBatchesGroups ? tile.inner * p_.n : 0; }
+  GK_DEVICE auto position(const Tile& tile, int row, int column) const {
+    return epilogue_position<Epilogue>(tile.outer, tile.inner, row, first_column(tile) + column);
+  }
+
   /// Loads past an edge read a place that exists, which costs less than a branch.
   GK_DEVICE int existing_column(int column) const { return lesser(column, (p_.n - 1) & -kRun); }
 
@@ -418,9 +446,8 @@ class WgmmaKernel {
     for (int row = 0; row < kThreadRows; ++row) {
 #pragma unroll
       for (int group = first; group < lesser(first + kAhead, kGroups); ++group) {
-        const auto at =
-            epilogue_position<Epilogue>(mine.outer, mine.inner, lesser(row_of(mine, row), p_.m - 1),
-                                        existing_column(mine.column + kGroupColumns * group));
+        const auto at = position(mine, lesser(row_of(mine, row), p_.m - 1),
+                                 existing_column(mine.column + kGroupColumns * group));
         operands.loaded[group - first][row] = Epilogue::load(args_, at.lanes);
       }
     }
@@ -487,7 +514,7 @@ class WgmmaKernel {
           if constexpr (!Interleaved) trade_pairs(values[part]);
         }
         if ((owned >> run & 1) && row_of(mine, row) < p_.m && column < p_.n) {
-          const auto at = epilogue_position<Epilogue>(mine.outer, mine.inner, row_of(mine, row), column);
+          const auto at = position(mine, row_of(mine, row), column);
           auto& loaded = operands.loaded[group % kAhead][row];
           if constexpr (kLoadsLate) loaded = Epilogue::load(args_, at.lanes);
           [[maybe_unused]] const auto result = Epilogue::apply(args_, at.lanes, columns, loaded, values);

@@ -5,7 +5,7 @@
 
 namespace gk::gpu::device {
 
-/// The summed axis is taken in blocks of one swizzled row. With 8-bit operands it may have half these bytes.
+/// The summed axis is taken in blocks of one swizzled row. With few channels it may have half these bytes.
 constexpr int kBlockDepth = 64;  ///< In half precision.
 constexpr int kBlockRowBytes = 128;
 /// The epilogue takes a run of columns at a time. Four neighbouring lanes have the runs of one group.
@@ -14,7 +14,8 @@ constexpr int kRunGroupColumns = 4 * kRunColumns;
 constexpr int kMaxStages = 32;
 /// The copy engine steps over at most this many pixels.
 constexpr int kMostStride = 8;
-/// Shared memory holds this much for barriers, then the stages, then the partial sums sent by peers.
+/// Shared memory holds this much for barriers, then the stages of A, those of B, and the partial sums sent by
+/// peers.
 constexpr int kBarrierBytes = 1024;
 /// With this many sums in a thread, the producers form a whole warpgroup that gives up its registers, and
 /// tiles are never split.
@@ -37,18 +38,19 @@ struct TileOrder {
   Divisor last_band_height;
 };
 
-/// The summed axis of a convolution runs over the window's rows, its columns, and blocks of channels. A plain
-/// product is a window of 1 by 1. Pairs are {x, y}.
+/// The summed axis of a convolution runs over the window's planes, rows and columns, and blocks of channels.
+/// A plain product is a window of 1 by 1. Axes are {x, y, z}.
 struct WindowWalk {
   int channels;  ///< Of a group.
   Divisor group_columns;
   int first_channel;
   Divisor blocks_per_tap;
   Divisor width;
-  Divisor out[2];
-  int stride[2];
-  int dilation[2];
-  int before[2];
+  Divisor height;
+  Divisor out[3];
+  int stride[3];
+  int dilation[3];
+  int before[3];
 };
 
 struct WgmmaParams {
@@ -61,6 +63,8 @@ struct WgmmaParams {
   int blocks;
   int is_convolution;
   int b_is_constant;
+  /// Whether all tiles have the same B, which is then copied once, to a place for each of its blocks.
+  int b_stays;
 
   int consumers;
   /// Whether two consumers work on the halves of one tile, rather than on tiles of their own in turn.

@@ -6,16 +6,11 @@
 #include "targets/gpu/matmul/schedule.h"
 #include "targets/gpu/matmul/steps.h"
 #include "targets/gpu/matmul/wgmma_params.cuh"
+#include "targets/gpu/matmul/wgmma_problem.h"
 
 namespace gk::gpu::matmul {
 namespace {
 
-/// The copy engine's addresses are multiples of this.
-constexpr int kAlignmentBytes = 16;
-/// Groups of a convolution are multiples of this many channels.
-constexpr int kGroupChannels = 64;
-/// The limit of an im2col map's corners.
-constexpr std::int64_t kMostOverhang = 127;
 /// A band of this many rows of tiles is finished before the next, so that its operands stay in the cache.
 constexpr std::int64_t kBandHeight = 8;
 /// Fetching the next kernel's weights pays only if they are few enough to stay in the cache.
@@ -24,61 +19,6 @@ constexpr std::int64_t kMostPrefetchedBytes = 7 << 20;
 constexpr std::int64_t kLeastStashedBytes = 10;
 constexpr std::int64_t kMostStashedBytes = 24;
 constexpr int kMostTunedChoices = 16;
-
-int element_bytes(const Problem& problem) { return static_cast<int>(size_of(problem.type)); }
-
-/// The depth of a block of the summed axis. With 8-bit operands, a half block leaves less of the last empty.
-int block_depth(DType type, Expr channels) {
-  const int whole = device::kBlockRowBytes / static_cast<int>(size_of(type));
-  if (is_half(type)) return whole;
-  return 4 * round_up(channels.value(), whole / 2) <= 3 * round_up(channels.value(), whole) ? whole / 2
-                                                                                            : whole;
-}
-
-std::int64_t reach(const SpatialAxis& axis) { return (axis.taps.value() - 1) * axis.dilation; }
-
-bool suits_copy_engine(const SpatialAxis& axis) {
-  if (!axis.taps.is_constant()) return false;
-  const auto is_small = [](Expr size) { return provably_le(0, size) && provably_le(size, kMostOverhang); };
-  return axis.stride <= device::kMostStride && is_small(axis.before) && is_small(axis.after) &&
-         is_small(reach(axis));
-}
-
-bool suits_copy_engine(const Problem& problem, const Operand& operand) {
-  const auto is_forward = [](Expr stride) { return provably_le(0, stride); };
-  const int alignment = kAlignmentBytes / element_bytes(problem);
-  return operand.depth_is_contiguous && line_alignment(problem, operand, alignment) == alignment &&
-         is_forward(operand.stride) &&
-         std::all_of(operand.batch_strides.begin(), operand.batch_strides.end(), is_forward);
-}
-
-/// Where the taps of a window's row lie side by side in memory, they can be read as the channels of one tap.
-/// Neighbouring pixels then overlap. With few channels this fills the blocks of the summed axis.
-void fold_window_row(Problem& problem) {
-  SpatialAxis& axis = problem.axes[0];
-  const std::int64_t channels = problem.channels.value();
-  const std::int64_t taps = axis.taps.value();
-  const auto padded = [&](std::int64_t depth) { return round_up(depth, block_depth(problem.type, depth)); };
-  if (axis.dilation != 1 || axis.before != 0 || axis.after != 0 || axis.element_stride != channels ||
-      padded(taps * channels) >= taps * padded(channels)) {
-    return;
-  }
-  problem.channels = taps * channels;
-  axis.extent = axis.extent - (taps - 1);
-  axis.taps = 1;
-}
-
-/// The kernel knows images of two axes, and treats groups as stretches of the columns.
-Problem normalize(Problem problem) {
-  if (!problem.has_window()) return problem;
-  if (problem.axes.size() == 1)
-    problem.axes.push_back({.extent = 1, .element_stride = problem.a.stride, .out = 1, .taps = 1});
-  fold_window_row(problem);
-  problem.n = problem.n * problem.inner;
-  problem.inner = 1;
-  problem.a.batch_strides = problem.b.batch_strides = {};
-  return problem;
-}
 
 bool is_costly(const kir::Node& node) {
   return node.kind == kir::Node::Kind::apply && node.fn != ir::Fn::relu &&
@@ -105,12 +45,10 @@ EpilogueOptions options_for(const kir::Kernel& kernel) {
 class WgmmaStep final : public Step {
  public:
   WgmmaStep(Context& context, const kir::Kernel& kernel, Problem problem)
-      : groups_(problem.has_window() ? problem.inner.value() : 1),
-        problem_(normalize(std::move(problem))),
+      : groups_(has_wide_groups(problem) ? problem.inner.value() : 1),
+        problem_(for_copy_engine(std::move(problem))),
         architecture_(context.architecture()),
-        depth_(groups_ > 1 && problem_.channels.value() % 128 != 0
-                   ? kGroupChannels
-                   : block_depth(problem_.type, problem_.channels)),
+        depth_(block_depth(problem_, groups_)),
         epilogue_(context.plan(), kernel, options_for(kernel)),
         moments_(kernel.moments.value_or(kir::Moments{})),
         moment_count_(kernel.moments ? context.plan().buffers[moments_.buffer].elements : 0),
@@ -253,10 +191,12 @@ class WgmmaStep final : public Step {
   }
 
   Source source(const kir::Kernel& kernel, TileShape shape, const std::string& prologue = {}) const {
-    const std::string call = gk::format(
-        "WgmmaKernel<{}, {}, {}, {}, {}, Epilogue, {}, {}{}>(p.own, p.epilogue).run({})", type_name(problem_),
-        traits_.row_bytes, shape.rows, shape.columns, interleaved_, traits_.stashed_bytes > 0,
-        moments_.columns, prologue.empty() ? "" : ", Prologue", prologue.empty() ? "" : "p.prologue");
+    const std::string call =
+        gk::format("WgmmaKernel<{}, {}, {}, {}, {}, Epilogue, {}, {}, {}, {}{}>(p.own, p.epilogue).run({})",
+                   type_name(problem_), traits_.row_bytes, shape.rows, shape.columns, interleaved_,
+                   traits_.stashed_bytes > 0, std::max<std::size_t>(problem_.axes.size(), 2),
+                   problem_.has_window() && problem_.inner != 1, moments_.columns,
+                   prologue.empty() ? "" : ", Prologue", prologue.empty() ? "" : "p.prologue");
     return {.name = gk::format("{}_wgmma{}x{}", kernel.name, shape.rows, shape.columns),
             .includes = {"targets/gpu/matmul/wgmma.cuh"},
             .text = kernel_text(epilogue_.text(), "WgmmaParams", call, prologue),
@@ -284,6 +224,7 @@ class WgmmaStep final : public Step {
     params.blocks = to_int(work.blocks);
     params.is_convolution = problem_.has_window() && !is_all_padding(sizes);
     params.b_is_constant = b_is_constant_;
+    params.b_stays = schedule.b_stays;
     params.consumers = schedule.consumer_count();
     params.stacked = schedule.consumers == Consumers::stacked;
     params.tile_rows = schedule.tile_rows();
@@ -311,6 +252,7 @@ class WgmmaStep final : public Step {
     walk.first_channel = is_all_padding(sizes) ? depth_ : 0;
     walk.blocks_per_tap = make_divisor(divide_up(walk.channels, depth_));
     walk.width = make_divisor(problem_.has_window() ? problem_.axes[0].taps.value() : 1);
+    walk.height = make_divisor(problem_.has_window() ? problem_.axes[1].taps.value() : 1);
     for (std::size_t i = 0; i < problem_.axes.size(); ++i) {
       const SpatialAxis& axis = problem_.axes[i];
       walk.out[i] = make_divisor(sizes(axis.out));
@@ -353,19 +295,24 @@ class WgmmaStep final : public Step {
       tiny.dims[0] = kAlignmentBytes / element_bytes(problem_);
       return tiny;
     }
-    const auto size = [&](Expr expr) { return recorder.size(expr); };
-    const SpatialAxis& x = problem_.axes[0];
-    const SpatialAxis& y = problem_.axes[1];
-    TensorMapLayout result = layout(
-        recorder, problem_.a, problem_.channels, {size(x.extent), size(y.extent), size(problem_.images)},
-        {size(x.element_stride), size(y.element_stride), size(problem_.a.stride)});
-    result.dims[0] *= groups_;
+    Ints dims;
+    Ints strides;
+    Ints steps = {1};
+    TensorMapLayout::Im2col im2col{.channels = depth_, .pixels = box_rows};
+    for (const SpatialAxis& axis : problem_.axes) {
+      dims.push_back(recorder.size(axis.extent));
+      strides.push_back(recorder.size(axis.element_stride));
+      steps.push_back(axis.stride);
+      im2col.lower_corner.push_back(-recorder.size(axis.before));
+      im2col.upper_corner.push_back(recorder.size(axis.after) - reach(axis));
+    }
+    dims.push_back(recorder.size(problem_.images));
+    strides.push_back(recorder.size(problem_.a.stride));
+    steps.push_back(1);
+    TensorMapLayout result = layout(recorder, problem_.a, problem_.channels * groups_, dims, strides);
     result.l2_fetch_bytes = 128;
-    result.element_strides = {1, x.stride, y.stride, 1};
-    result.im2col = {.lower_corner = {-size(x.before), -size(y.before)},
-                     .upper_corner = {size(x.after) - reach(x), size(y.after) - reach(y)},
-                     .channels = depth_,
-                     .pixels = box_rows};
+    result.element_strides = std::move(steps);
+    result.im2col = std::move(im2col);
     return result;
   }
 
@@ -380,7 +327,7 @@ class WgmmaStep final : public Step {
     return result;
   }
 
-  std::int64_t groups_;
+  std::int64_t groups_;  ///< Wide ones.
   Problem problem_;
   const Architecture& architecture_;
   int depth_;  ///< Of a block.
@@ -400,42 +347,6 @@ class WgmmaStep final : public Step {
 };
 
 }  // namespace
-
-bool suits_wgmma(const Problem& problem) {
-  if (!is_half(problem.type) || !provably_le(1, problem.k) || !suits_copy_engine(problem, problem.a) ||
-      !suits_copy_engine(problem, problem.b)) {
-    return false;
-  }
-  if (!problem.has_window()) return true;
-  // A group must be whole blocks deep and whole tiles wide.
-  const int multiple = problem.inner == 1 ? kAlignmentBytes / element_bytes(problem) : kGroupChannels;
-  const auto suits = [](const SpatialAxis& axis) { return suits_copy_engine(axis); };
-  return problem.axes.size() <= 2 && std::all_of(problem.axes.begin(), problem.axes.end(), suits) &&
-         problem.channels.is_constant() && problem.channels.value() % multiple == 0 &&
-         (problem.inner == 1 || (problem.n.is_constant() && problem.n.value() % multiple == 0));
-}
-
-bool suits_wgmma(const ir::Instruction& product) {
-  const ir::Value weights = product.inputs[1];
-  const bool is_conv = product.is(ir::Op::conv);
-  const std::int64_t groups = is_conv ? product.attributes.integer("groups") : 1;
-  const std::int64_t depth = weights->dim(is_conv ? 1 : -2).constant().value_or(1);
-  if (depth % (groups == 1 ? kAlignmentBytes : kGroupChannels) != 0) return false;
-  if (!is_conv) return true;
-  if (product.rank() < 3 || product.rank() > 4) return false;
-  if (groups > 1 && weights->dim(0).constant().value_or(1) % (groups * kGroupChannels) != 0) return false;
-  const ir::Attributes& attributes = product.attributes;
-  for (std::int64_t i = 0; i + 2 < product.rank(); ++i) {
-    if (!suits_copy_engine({.taps = weights->dim(i + 2),
-                            .stride = attributes.ints("strides")[i],
-                            .dilation = attributes.ints("dilations")[i],
-                            .before = attributes.dims("before")[i],
-                            .after = attributes.dims("after")[i]})) {
-      return false;
-    }
-  }
-  return true;
-}
 
 std::unique_ptr<Step> make_wgmma_step(Context& context, const kir::Kernel& kernel, Problem problem) {
   return std::make_unique<WgmmaStep>(context, kernel, std::move(problem));

@@ -19,9 +19,11 @@ void expect_runnable(const Schedule& s, const Workload& work) {
   EXPECT_TRUE(s.stages >= 2 && s.stages <= device::kMaxStages);
   EXPECT_LE(s.shared_bytes, kHopper.shared_bytes_per_block);
   EXPECT_GE(s.loaded_rows, std::min<std::int64_t>(work.m, s.tile_rows()));
-  const int last_stage =
-      device::kBarrierBytes + (s.stages - 1) * (s.loaded_rows + s.shape.columns) * device::kBlockRowBytes;
-  EXPECT_LE(last_stage + s.tile_rows() * device::kBlockRowBytes, s.shared_bytes);
+  const std::int64_t b_rows = (s.b_stays ? work.blocks : s.stages) * s.shape.columns;
+  const std::int64_t rows =
+      (s.stages - 1) * s.loaded_rows + std::max<std::int64_t>(s.tile_rows(), s.loaded_rows + b_rows);
+  EXPECT_LE(device::kBarrierBytes + rows * device::kBlockRowBytes, s.shared_bytes);
+  EXPECT_TRUE(!s.b_stays || (s.across == 1 && s.splits == 1));
   EXPECT_TRUE(s.clusters >= 1 && s.clusters <= s.down * s.across);
   if (s.splits == 1) return;
   EXPECT_EQ(s.clusters, s.down * s.across);
