@@ -127,6 +127,16 @@ def sizes_from_data(x):
     )
 
 
+class Rotary(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("turns", torch.polar(torch.ones(9, 4), torch.randn(9, 4)))
+
+    def forward(self, x):
+        z = torch.view_as_complex(x.unflatten(-1, (4, 2))) * self.turns[: x.shape[1]].conj()
+        return torch.view_as_real(z).flatten(2) + 1, z.mT * 2j
+
+
 LAYERS = {
     "activations": (activations, TOKENS),
     "linear": (
@@ -244,6 +254,7 @@ LAYERS = {
         lambda: Each(nn.LSTMCell(8, 3), nn.GRUCell(8, 3), nn.RNNCell(8, 3), call=lambda cell, x: cell(x[0])),
         TOKENS,
     ),
+    "complex": (Rotary, TOKENS),
     "losses": (losses, TOKENS),
     "attention": (functions(attention), TOKENS),
     "indexing": (functions(indexing), TOKENS),

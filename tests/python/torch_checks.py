@@ -20,8 +20,12 @@ def assert_agree(actual, expected, tolerance=1e-4):
     actual, expected = tree_leaves(actual), tree_leaves(expected)
     assert len(actual) == len(expected) > 0
     for ours, theirs in zip(actual, expected, strict=True):
-        if isinstance(theirs, torch.Tensor) and theirs.is_floating_point() and theirs.numel():
-            largest = theirs.detach().nan_to_num(0, 0, 0).abs().max().item()
+        if (
+            isinstance(theirs, torch.Tensor)
+            and (theirs.is_floating_point() or theirs.is_complex())
+            and theirs.numel()
+        ):
+            largest = theirs.detach().abs().nan_to_num(0, 0, 0).max().item()
             torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance * largest, equal_nan=True)
         else:
             torch.testing.assert_close(ours, theirs, rtol=0, atol=0)

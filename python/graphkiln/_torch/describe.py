@@ -258,8 +258,7 @@ class Description:
 
     def _declaration(self, node: Node) -> dict[str, Any]:
         tensor = value_of(node)
-        dtype = tensor.dtype if self._guarded else tensor.dtype.to_real()
-        kind = TYPES_BY_NAME.get(str(dtype).removeprefix("torch."))
+        kind = TYPES_BY_NAME.get(str(tensor.dtype.to_real()).removeprefix("torch."))
         if kind is None or tensor.layout != torch.strided or tensor.is_nested:
             raise UnsupportedError(f"graphkiln has no tensors of {tensor.layout if kind else tensor.dtype}")
         dims = [self.sizes.term(size) for size in tensor.shape]

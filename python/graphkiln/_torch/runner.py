@@ -41,8 +41,12 @@ class Layout:
         return cls(tensor.dtype, tensor.device, None if order == sorted(order) else order)
 
     def dense(self, tensor: Tensor) -> Tensor:
-        """With its axes in the order of memory. It is copied only if it has gaps or repeats."""
-        return (tensor.permute(self.order) if self.order else tensor).contiguous()
+        """With its axes in the order of memory. It is copied only if it has gaps or repeats.
+
+        A complex tensor gains a last axis for its two parts.
+        """
+        tensor = (tensor.permute(self.order) if self.order else tensor).contiguous()
+        return torch.view_as_real(tensor.resolve_conj()) if self.dtype.is_complex else tensor
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,7 @@ class Runner:
         numbers = array("q", (0, 0, *sizes))
         held = []
         for (layout, is_here), tensor in zip(self._inputs, tensors, strict=True):
-            if layout.order or not (is_here and tensor.is_contiguous()):
+            if layout.order or layout.dtype.is_complex or not (is_here and tensor.is_contiguous()):
                 tensor = layout.dense(tensor) if is_here else _upload(layout.dense(tensor), device)
                 held.append(tensor)
             numbers.append(host_address(tensor))
@@ -162,7 +166,8 @@ class Runner:
             else:
                 result = torch.empty((0,) if shape is None else shape, dtype=layout.dtype, device=device)
             results.append(result)
-            numbers.extend((result.data_ptr(), 0 if shape is None else math.prod(shape)))
+            parts = 2 if layout.dtype.is_complex else 1
+            numbers.extend((result.data_ptr(), 0 if shape is None else parts * math.prod(shape)))
 
         made = (c_void_p * len(results))() if None in shapes else None
         self._launch(numbers, made)
@@ -186,6 +191,8 @@ def _upload(tensor: Tensor, device: torch.device) -> Tensor:
 def _taken(result: argument, layout: Layout) -> Tensor:
     """A copy, since the program may use the memory again."""
     tensor = from_dlpack(result)
+    if layout.dtype.is_complex:
+        tensor = torch.view_as_complex(tensor)
     if layout.order:
         tensor = tensor.permute([layout.order.index(axis) for axis in range(tensor.dim())])
     return tensor.clone()
