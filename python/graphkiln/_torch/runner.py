@@ -112,16 +112,16 @@ class Runner:
     def rehearse(
         self, tensors: Sequence[Tensor], sizes: list[int], results: Sequence[Tensor]
     ) -> Rehearsal | None:
-        """From a call whose shapes were known beforehand; or None if it had to copy a tensor."""
+        """From a call whose shapes were known beforehand; or None unless it passed its tensors as they were."""
         numbers, places = array("q", (0, 0, *sizes)), []
         for (layout, is_here), tensor in zip(self._inputs, tensors, strict=True):
             ordered = tensor.permute(layout.order) if layout.order else tensor
-            if not (is_here and ordered.is_contiguous()):
+            if layout.dtype.is_complex or not (is_here and ordered.is_contiguous()):
                 return None
             places.append(len(numbers))
             numbers.extend((0, *ordered.shape))
         for result in results:
-            if result.device != self._device:
+            if result.is_complex() or result.device != self._device:
                 return None
             places.append(len(numbers))
             numbers.extend((0, result.numel()))
