@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "kir/counted_loops.h"
 #include "kir/offload.h"
 #include "ref/control_flow.h"
 #include "ref/interpreter.h"
@@ -17,7 +18,20 @@ using ir::Value;
 
 namespace {
 
+std::optional<ir::Module> offload(const ir::Module& module, const kir::Capabilities& capabilities) {
+  if (!capabilities.avoids_host) return std::nullopt;
+  std::optional<ir::Module> offloaded = kir::offload(module);
+  std::optional<ir::Module> counted = kir::count_loops(offloaded ? *offloaded : module, capabilities);
+  return counted ? std::move(counted) : std::move(offloaded);
+}
+
 void note_host_step(Value step, std::vector<std::string>& notes) {
+  if (kir::is_counted_loop(*step)) {
+    if (!is_known_to_host(step->inputs[0]) || !is_known_to_host(step->inputs[1]))
+      notes.push_back(
+          format("counting the steps of the loop at node {} runs on the host", quote(step->origin)));
+    return;
+  }
   if (!step->is(Op::get) && !is_custom(step->op))
     notes.push_back(format("{} at node {} runs on the host", step->op, quote(step->origin)));
   if (step->is(Op::custom) && !wants_device(*step)) {
@@ -95,6 +109,10 @@ class Routine::Run {
   }
 
   void run_on_host(Value step) {
+    if (kir::is_counted_loop(*step)) {
+      run_counted_loop(step);
+      return;
+    }
     if (!step->modules.empty()) {
       run_control_flow(step);
       return;
@@ -123,6 +141,18 @@ class Routine::Run {
     device_.synchronize();
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     mode_.times->push_back({std::string(to_string(step->op)), "custom", {step->origin}, time.count()});
+  }
+
+  void run_counted_loop(Value loop) {
+    const auto read = [&](std::size_t input) {
+      return slot(loop->inputs[input]).on_host(device_).get_int(0);
+    };
+    const std::int64_t steps = read(1) != 0 ? std::max<std::int64_t>(read(0), 0) : 0;
+    std::vector<DeviceTensor> operands;
+    for (Value input : std::span(loop->inputs).subspan(2)) operands.push_back(slot(input).on_device(device_));
+    const std::vector<DeviceTensor> results =
+        routine_.counted_loops_.at(loop).run(device_, steps, std::move(operands), sizes_, mode_);
+    for (Value get : loop->users) slots_[get] = Slot(results[get->attributes.integer("index")]);
   }
 
   /// The host reads only conditions, counters and scanned values. The rest pass through it as Tensors that
@@ -170,7 +200,7 @@ class Routine::Run {
 
 Routine::Routine(const ir::Module& module, const Target& target, bool is_body,
                  std::vector<std::string>& notes)
-    : offloaded_(target.capabilities().avoids_host ? kir::offload(module) : std::nullopt),
+    : offloaded_(offload(module, target.capabilities())),
       module_(offloaded_ ? *offloaded_ : module),
       stages_(split_into_stages(module_, target.capabilities(), is_body)) {
   for (Stage& stage : stages_) {
@@ -182,6 +212,10 @@ Routine::Routine(const ir::Module& module, const Target& target, bool is_body,
     }
     for (Value step : stage.host_steps) {
       note_host_step(step, notes);
+      if (kir::is_counted_loop(*step)) {
+        counted_loops_.try_emplace(step, *step, target);
+        continue;
+      }
       for (const auto& body : step->modules)
         bodies_[step].push_back(std::make_unique<Routine>(*body, target, true, notes));
     }
@@ -192,7 +226,8 @@ void Routine::collect_segments(std::vector<Segment*>& segments) {
   for (std::size_t i = 0; i < stages_.size(); ++i) {
     if (segments_[i]) segments.push_back(segments_[i].get());
     for (Value step : stages_[i].host_steps) {
-      if (step->modules.empty()) continue;
+      if (kir::is_counted_loop(*step)) segments.push_back(&counted_loops_.at(step).segment());
+      if (!bodies_.contains(step)) continue;
       for (const auto& body : bodies_.at(step)) body->collect_segments(segments);
     }
   }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/counted_loop.h"
 #include "runtime/segment.h"
 #include "runtime/stages.h"
 
@@ -34,6 +35,7 @@ class Routine {
   std::vector<Stage> stages_;
   std::vector<std::unique_ptr<Segment>> segments_;  ///< By stage; null where it has no kernels.
   std::unordered_map<ir::Value, std::vector<std::unique_ptr<Routine>>> bodies_;
+  std::unordered_map<ir::Value, CountedLoop> counted_loops_;  ///< These have no entry in bodies_.
   std::unordered_map<ir::Value, Slot> constants_;    ///< Those that host steps read, uploaded at most once.
   std::unordered_map<ir::Value, Recycler> buffers_;  ///< For custom operators on the device.
 };

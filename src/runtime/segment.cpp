@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "kir/chains.h"
 #include "runtime/cache_buffer.h"
 #include "runtime/tracing.h"
 #include "runtime/weights.h"
@@ -34,11 +35,12 @@ std::size_t coarsen(std::size_t bytes) {
 
 }  // namespace
 
-Segment::Segment(ir::Module graph, const Target& target)
+Segment::Segment(ir::Module graph, const Target& target, bool is_step)
     : graph_(std::move(graph)), outputs_(graph_.outputs().size()) {
   target.adapt(graph_);
   caches_ = kir::lay_out_caches(graph_);
   plan_ = kir::lower(graph_, target.capabilities(), caches_);
+  if (is_step) kir::join_chains(plan_);
   for (const kir::Cache& cache : caches_) {
     for (const Expr symbol : {cache.past_room, cache.present_room, cache.copied})
       collect_variables(symbol, symbols_);
@@ -81,6 +83,7 @@ Frame Segment::make_frame(const Key& key, const Bindings& sizes) {
     // A size that creeps up, as a sequence does, should not move the arena at every step.
     const std::size_t bytes = std::max(layout.bytes, arena_ ? arena_bytes_ + arena_bytes_ / 4 : 0);
     for (Recording& recording : recordings_) recording.key = {{-1}, {}};
+    for (SeriesRecording& recording : series_) recording.keys.front() = {{-1}, {}};
     arena_.reset();
     arena_ = device_->allocate(bytes);
     arena_bytes_ = bytes;
@@ -132,6 +135,29 @@ Replay& Segment::find_replay(Key key, const Bindings& sizes, bool grows_in_place
   }
   if (!replay || !replay->rebind(frame)) replay = code_->record(frame);
   return *recordings_.emplace_front(Recording{std::move(key), std::move(replay), grows_in_place}).replay;
+}
+
+Series& Segment::find_series(std::vector<Key> keys, const Bindings& sizes) {
+  const auto found = std::ranges::find(series_, keys, &SeriesRecording::keys);
+  if (found != series_.end()) {
+    series_.splice(series_.begin(), series_, found);
+    return *found->series;
+  }
+  std::vector<Frame> frames;
+  for (const Key& key : keys) frames.push_back(make_frame(key, sizes));
+
+  // Only a series of the same length can be moved, so each length keeps its own few.
+  constexpr std::ptrdiff_t kMostAsLong = 4;
+  const auto is_as_long = [&](const SeriesRecording& other) { return other.keys.size() == keys.size(); };
+  std::unique_ptr<Series> series;
+  if (std::ranges::count_if(series_, is_as_long) >= kMostAsLong) {
+    const auto spare = std::find_if(series_.rbegin(), series_.rend(), is_as_long);
+    series = std::move(spare->series);
+    series_.erase(std::next(spare).base());
+  }
+  if (!series || !series->rebind_all(frames))
+    series = dynamic_cast<SeriesCode&>(*code_).record_series(frames);
+  return *series_.emplace_front(SeriesRecording{std::move(keys), std::move(series)}).series;
 }
 
 /// Kernels take one room for the pasts of one length. Any input that is laid out otherwise is copied.
@@ -245,6 +271,20 @@ std::vector<DeviceTensor> Segment::run(std::vector<DeviceTensor> inputs, Binding
                            family_of(kernel)});
   }
   return results;
+}
+
+void Segment::run_series(std::span<const Call> calls, const Bindings& sizes, RunMode mode) {
+  // The sizes that place a cache are worked out for each call.
+  if (mode.times != nullptr || TraceScope::current() != nullptr || !caches_.empty()) {
+    for (const Call& call : calls) run(call.inputs, sizes, {.times = mode.times}, call.outputs);
+    return;
+  }
+  std::vector<Key> keys(calls.size(), {sizes(symbols_)});
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    for (const DeviceTensor& input : calls[i].inputs) keys[i].addresses.push_back(input.memory.get());
+    for (const DeviceTensor& output : calls[i].outputs) keys[i].addresses.push_back(output.memory.get());
+  }
+  find_series(std::move(keys), sizes).run();
 }
 
 void Segment::check_faults() {

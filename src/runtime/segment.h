@@ -6,6 +6,7 @@
 
 #include "kir/caches.h"
 #include "runtime/arena.h"
+#include "runtime/series.h"
 #include "runtime/tensors.h"
 
 namespace gk::runtime {
@@ -20,7 +21,14 @@ struct RunMode {
 /// A straight-line graph on a target: its kernels, weights and arena, and a recording for each recent shape.
 class Segment {
  public:
-  Segment(ir::Module graph, const Target& target);
+  /// The dense operands of one run, and the memory for its results.
+  struct Call {
+    std::vector<DeviceTensor> inputs;
+    std::vector<DeviceTensor> outputs;
+  };
+
+  /// `is_step` says that it is the body of a counted loop.
+  Segment(ir::Module graph, const Target& target, bool is_step = false);
 
   const kir::Plan& plan() const { return plan_; }
   void set_code(std::unique_ptr<Code> code) { code_ = std::move(code); }
@@ -32,6 +40,9 @@ class Segment {
   /// A result is written to its entry in `destinations`, if there is one with memory and enough room.
   std::vector<DeviceTensor> run(std::vector<DeviceTensor> inputs, Bindings sizes, RunMode mode,
                                 std::span<const DeviceTensor> destinations = {});
+
+  /// Makes the calls in turn. Unless they are timed or traced, they are queued as one.
+  void run_series(std::span<const Call> calls, const Bindings& sizes, RunMode mode);
 
   /// Throws if a finished run met an index out of range, or failed a check.
   void check_faults();
@@ -49,6 +60,12 @@ class Segment {
     bool grows_in_place = false;
   };
 
+  struct SeriesRecording {
+    std::vector<Key> keys;  ///< By call.
+    std::unique_ptr<Series> series;
+  };
+
+  Series& find_series(std::vector<Key> keys, const Bindings& sizes);
   void make_pasts_usable(std::vector<DeviceTensor>& inputs, Bindings& sizes);
   bool place_presents(const std::vector<DeviceTensor>& inputs, std::vector<DeviceTensor>& results,
                       Bindings& sizes, bool grow);
@@ -73,7 +90,8 @@ class Segment {
   Bindings last_token_;                     ///< The sizes of the last run that grew its caches in place.
   std::vector<std::byte*> last_addresses_;  ///< Of that run.
   std::unique_ptr<Code> code_;
-  std::list<Recording> recordings_;  ///< The most recently used first.
+  std::list<Recording> recordings_;    ///< The most recently used first.
+  std::list<SeriesRecording> series_;  ///< Likewise.
 };
 
 }  // namespace gk::runtime

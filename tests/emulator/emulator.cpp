@@ -26,8 +26,10 @@ namespace gk::emulator {
 namespace {
 
 std::optional<int> allocations_left;
+thread_local Calls calls;
 
 bool has_room() {
+  ++calls.allocations;
   if (allocations_left == 0) return false;
   if (allocations_left) --*allocations_left;
   return true;
@@ -68,6 +70,7 @@ class HostGraph final : public gpu::Graph {
       : nodes_(nodes.begin(), nodes.end()), architecture_(architecture) {}
 
   void launch() override {
+    ++calls.queued;
     std::vector<bool> done(nodes_.size());
     const auto is_ready = [&](std::size_t i) {
       return !done[i] && std::all_of(nodes_[i].after.begin(), nodes_[i].after.end(),
@@ -82,6 +85,7 @@ class HostGraph final : public gpu::Graph {
   }
 
   void update(std::size_t node, const gpu::GraphNode& replacement) override {
+    ++calls.updates;
     nodes_[node].launch = replacement.launch;
   }
 
@@ -94,7 +98,7 @@ class HostGraph final : public gpu::Graph {
 class PastEvent final : public gpu::Event {
  public:
   void record() override {}
-  void wait() override {}
+  void wait() override { ++calls.waits; }
 };
 
 class HostDriver final : public gpu::Driver {
@@ -118,11 +122,15 @@ class HostDriver final : public gpu::Driver {
   bool allocates_slowly() const override { return false; }
 
   void copy(std::byte* destination, const std::byte* source, std::size_t bytes) override {
+    ++calls.queued;
     std::memcpy(destination, source, bytes);
   }
-  void clear(std::byte* destination, std::size_t bytes) override { std::memset(destination, 0, bytes); }
+  void clear(std::byte* destination, std::size_t bytes) override {
+    ++calls.queued;
+    std::memset(destination, 0, bytes);
+  }
   std::unique_ptr<gpu::Event> make_event() override { return std::make_unique<PastEvent>(); }
-  void synchronize() override {}
+  void synchronize() override { ++calls.waits; }
 
   std::unique_ptr<gpu::Module> load(const std::string& binary) override {
     return std::make_unique<HostModule>(binary);
@@ -130,8 +138,12 @@ class HostDriver final : public gpu::Driver {
   gpu::device::TensorMap encode(const gpu::TensorMapLayout& /*layout*/) override {
     fail(ErrorKind::unsupported, "The emulator has no tensor maps.");
   }
-  void launch(const gpu::GraphNode& node) override { run_node(node, architecture_); }
+  void launch(const gpu::GraphNode& node) override {
+    ++calls.queued;
+    run_node(node, architecture_);
+  }
   std::unique_ptr<gpu::Graph> make_graph(std::span<const gpu::GraphNode> nodes) override {
+    ++calls.graphs;
     return std::make_unique<HostGraph>(nodes, architecture_);
   }
 
@@ -177,6 +189,8 @@ std::shared_ptr<gpu::Platform> make_platform(const gpu::Architecture& architectu
 std::shared_ptr<runtime::Target> make_target(const gpu::Architecture& architecture) {
   return gpu::make_target(make_platform(architecture), work_folder() + "/cache");
 }
+
+Calls take_calls() { return std::exchange(calls, {}); }
 
 std::optional<int> limit_allocations(std::optional<int> count) {
   return std::exchange(allocations_left, count);

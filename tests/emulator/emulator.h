@@ -25,4 +25,16 @@ std::shared_ptr<runtime::Target> make_target(const gpu::Architecture& architectu
 /// Lets only this many more allocations succeed, on all emulators. Gives what was left of the last limit.
 std::optional<int> limit_allocations(std::optional<int> count);
 
+/// What a real driver would have been asked for.
+struct Calls {
+  int queued = 0;  ///< Launches of graphs and of kernels, and copies.
+  int waits = 0;
+  int allocations = 0;
+  int graphs = 0;   ///< Those made.
+  int updates = 0;  ///< Of their nodes.
+};
+
+/// The calls that this thread has made, on all emulators, since it last asked.
+Calls take_calls();
+
 }  // namespace gk::emulator

@@ -60,14 +60,16 @@ struct CellStep {
   }
 
   Values lstm(Value hidden, Value cell) const {
-    Value sums = b.add(input, recur(hidden, 0, 4));
+    Value state = recur(hidden, 0, 4);
+    // Added gate by gate, the input's row is read where it lies. A product's epilogue would need a copy.
+    const auto total = [&](std::int64_t index) { return b.add(gates(input, index), gates(state, index)); };
     const auto gate = [&](std::int64_t index, Value seen) {
-      Value sum = gates(sums, index);
+      Value sum = total(index);
       return activate(0, peepholes == nullptr ? sum : b.add(sum, b.mul(gates(peepholes, index), seen)));
     };
     Value admit = gate(0, cell);
     Value keep = layer.couple_input_and_forget ? complement(admit) : gate(2, cell);
-    Value next = b.add(b.mul(keep, cell), b.mul(admit, activate(1, gates(sums, 3))));
+    Value next = b.add(b.mul(keep, cell), b.mul(admit, activate(1, total(3))));
     return {b.mul(gate(1, next), activations[2](b, next)), next};
   }
 

@@ -27,7 +27,7 @@ class PlanContext final : public Context {
   runtime::CompileReport& report_;
 };
 
-class GpuCode final : public runtime::Code {
+class GpuCode final : public runtime::SeriesCode {
  public:
   GpuCode(std::shared_ptr<Program> program, const kir::Plan& plan, runtime::CompileReport& report)
       : program_(std::move(program)), plan_(plan), setup_counters_(*program_) {
@@ -52,6 +52,10 @@ class GpuCode final : public runtime::Code {
 
   std::unique_ptr<runtime::Replay> record(const runtime::Frame& frame) override {
     return make_replay(*program_, plan_, std::span(kernels_).subspan(plan_.setup_count), frame);
+  }
+
+  std::unique_ptr<runtime::Series> record_series(std::span<const runtime::Frame> frames) override {
+    return make_series(*program_, plan_, std::span(kernels_).subspan(plan_.setup_count), frames);
   }
 
   std::string describe(std::size_t kernel, const Bindings& sizes) override {

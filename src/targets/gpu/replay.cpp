@@ -20,20 +20,26 @@ bool is_alike(const GraphNode& a, const GraphNode& b) {
          (a.launch.cluster.count() == 1 || a.launch.grid == b.launch.grid);
 }
 
-class GraphReplay final : public runtime::Replay {
+class GraphReplay final : public runtime::Replay, public runtime::Series {
  public:
   GraphReplay(Program& program, const kir::Plan& plan, std::span<const CompiledKernel> kernels,
-              const Frame& frame)
-      : program_(program), plan_(plan), kernels_(kernels), frame_(frame), counters_(program) {
-    tune(frame);
+              std::span<const Frame> frames)
+      : program_(program),
+        plan_(plan),
+        kernels_(kernels),
+        frames_(frames.begin(), frames.end()),
+        counters_(program) {
+    tune(frames.front());
     std::vector<Sequence> working;
     std::size_t nodes = 0;
-    for (const CompiledKernel& kernel : kernels) {
-      const Sequence& sequence = sequences_.emplace_back(kernel.record(frame, counters_));
-      places_.push_back({std::exchange(nodes, nodes + sequence.size()), working.size()});
-      if (sequence.empty()) continue;
-      working.push_back(sequence);
-      footprints_.push_back(footprint_of(kernel, frame));
+    for (const Frame& frame : frames) {
+      for (const CompiledKernel& kernel : kernels) {
+        const Sequence& sequence = sequences_.emplace_back(kernel.record(frame, counters_));
+        places_.push_back({std::exchange(nodes, nodes + sequence.size()), working.size()});
+        if (sequence.empty()) continue;
+        working.push_back(sequence);
+        footprints_.push_back(footprint_of(kernel, frame));
+      }
     }
     after_ = order_kernels(footprints_, kReach);
     if (nodes > 0) graph_ = program.platform.driver().make_graph(link(std::move(working), after_));
@@ -54,17 +60,21 @@ class GraphReplay final : public runtime::Replay {
     for (const GraphNode& node : sequences_.at(index)) program_.platform.driver().launch(node);
   }
 
+  bool rebind(const Frame& frame) override { return rebind_all({&frame, 1}); }
+
   /// Touches only the kernels whose sizes or addresses change, which in decoding are few.
-  bool rebind(const Frame& frame) override {
-    tune(frame);
+  bool rebind_all(std::span<const Frame> frames) override {
+    tune(frames.front());
     std::vector<std::pair<std::size_t, Sequence>> changes;
     std::vector<Footprint> footprints = footprints_;
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      if (kernels_[i].is_same_in(frame_, frame)) continue;
-      const Sequence& now = changes.emplace_back(i, kernels_[i].record(frame, counters_)).second;
+    for (std::size_t i = 0; i < sequences_.size(); ++i) {
+      const CompiledKernel& kernel = kernels_[i % kernels_.size()];
+      const Frame& frame = frames[i / kernels_.size()];
+      if (kernel.is_same_in(frames_[i / kernels_.size()], frame)) continue;
+      const Sequence& now = changes.emplace_back(i, kernel.record(frame, counters_)).second;
       if (!std::equal(sequences_[i].begin(), sequences_[i].end(), now.begin(), now.end(), is_alike))
         return false;
-      if (!now.empty()) footprints[places_[i].footprint] = footprint_of(kernels_[i], frame);
+      if (!now.empty()) footprints[places_[i].footprint] = footprint_of(kernel, frame);
     }
     if (order_kernels(footprints, kReach) != after_) return false;
     for (auto& [i, now] : changes) {
@@ -75,7 +85,7 @@ class GraphReplay final : public runtime::Replay {
       sequences_[i] = std::move(now);
     }
     footprints_ = std::move(footprints);
-    frame_ = frame;
+    frames_.assign(frames.begin(), frames.end());
     timeline_.reset();
     return true;
   }
@@ -108,9 +118,9 @@ class GraphReplay final : public runtime::Replay {
   Program& program_;
   const kir::Plan& plan_;
   std::span<const CompiledKernel> kernels_;
-  Frame frame_;
+  std::vector<Frame> frames_;
   Counters counters_;
-  std::vector<Sequence> sequences_;  ///< By kernel.
+  std::vector<Sequence> sequences_;  ///< By frame, then by kernel.
   std::vector<Place> places_;
   std::vector<Footprint> footprints_;
   std::vector<std::vector<int>> after_;
@@ -122,7 +132,13 @@ class GraphReplay final : public runtime::Replay {
 
 std::unique_ptr<runtime::Replay> make_replay(Program& program, const kir::Plan& plan,
                                              std::span<const CompiledKernel> kernels, const Frame& frame) {
-  return std::make_unique<GraphReplay>(program, plan, kernels, frame);
+  return std::make_unique<GraphReplay>(program, plan, kernels, std::span(&frame, 1));
+}
+
+std::unique_ptr<runtime::Series> make_series(Program& program, const kir::Plan& plan,
+                                             std::span<const CompiledKernel> kernels,
+                                             std::span<const Frame> frames) {
+  return std::make_unique<GraphReplay>(program, plan, kernels, frames);
 }
 
 }  // namespace gk::gpu
