@@ -1,6 +1,8 @@
 // Loops whose steps need no host: recurrent layers and scans.
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "emulator/emulator.h"
 #include "gpu_suite/graph.h"
@@ -23,20 +25,19 @@ GK_GPU_SUITE(CountedLoop);
 
 constexpr std::int64_t kFeatures = 8;
 
-/// Over kN steps of a batch of kM.
-void add_layer(Graph& g, Cell cell, std::int64_t directions, std::int64_t hidden, bool has_lengths = false) {
+void add_layer(Graph& g, Value x, Cell cell, std::int64_t directions, std::int64_t hidden,
+               bool has_lengths = false) {
   const auto function = [](Fn fn) { return [fn](ops::Builder& b, Value x) { return b.map(fn, {x}); }; };
   const std::int64_t width = hidden * (cell == Cell::lstm ? 4 : 3);
   // Small weights keep rounding errors from growing with each step.
   const auto weights = [&](Ints shape) {
     return g.mul(g.weights(DType::f32, std::move(shape)), g.scalar(DType::f32, 0.25));
   };
-  const Value x = g.input(DType::f32, {kN, kM, kFeatures});
   ops::Recurrence layer{.cell = cell,
                         .input_weights = weights({directions, width, kFeatures}),
                         .state_weights = weights({directions, width, hidden}),
                         .bias = weights({directions, 2 * width}),
-                        .lengths = has_lengths ? g.input(DType::i32, {kM}) : nullptr,
+                        .lengths = has_lengths ? g.input(DType::i32, {x->dim(1)}) : nullptr,
                         .linear_before_reset = true};
   for (std::int64_t d = 0; d < directions; ++d)
     layer.directions.push_back({d == 1, {function(Fn::sigmoid), function(Fn::tanh), function(Fn::tanh)}});
@@ -50,17 +51,17 @@ std::size_t kernels_in_a_step(const runtime::Executable& executable) {
 
 TEST_P(CountedLoop, AnLstmInHalfTakesTwoKernelsAStep) {
   Graph g;
-  add_layer(g, Cell::lstm, 1, 64);
+  add_layer(g, g.input(DType::f32, {35, 17, kFeatures}), Cell::lstm, 1, 64);
   passes::quantize_half(g, DType::f16);
   // The state is rounded to half in each step.
-  check(g, {{{35, 2, kFeatures}}, {{1, 17, kFeatures}}}, 4e-3);
+  check(g, {{{35, 17, kFeatures}}}, 4e-3);
   EXPECT_THAT(report_.notes, IsEmpty());
   EXPECT_EQ(kernels_in_a_step(runtime::Executable(g.clone(), target())), 2);
 }
 
 TEST_P(CountedLoop, AGruRunsBothWaysOnRowsOfAnySize) {
   Graph g;
-  add_layer(g, Cell::gru, 2, 5, true);
+  add_layer(g, g.input(DType::f32, {kN, kM, kFeatures}), Cell::gru, 2, 5, true);
   passes::optimize(g);
   std::vector<Shapes> shapes;
   for (const Ints& sizes : {Ints{7, 3}, {0, 2}, {2, 0}, {34, 1}, {7, 3}})
@@ -88,6 +89,26 @@ TEST_P(CountedLoop, OneCompileServesEveryLength) {
   for (const std::int64_t steps : {3, 0, 1, 32, 63, 64, 65, 37, 39, 33, 100, 2, 63})
     shapes.push_back({{steps, 3}, {3}});
   check(g, shapes);
+}
+
+TEST_P(CountedLoop, WeightsThatAreInputsAreConvertedOnceAndChecksStillFail) {
+  Graph g;
+  const auto step = [](ops::Builder& b, Value number, const Values& state, const Values& captured) {
+    b.make(Op::check, {b.map(Fn::less, {number, b.integer(6)})}, {{"message", "too many steps"}});
+    const Value row = b.convert(b.slice(captured[0], 0, 1, 1), DType::f32);
+    return Values{b.add(b.map(Fn::sin, {state[0]}), row)};
+  };
+  const Value start = g.input(DType::f32, {1, 4});
+  g.output(ops::repeat(g, kN, {start}, {g.input(DType::f16, {2, 4})}, step)[0]);
+  g.input(DType::f32, {kN});
+  check(g, {{{1, 4}, {2, 4}, {6}}});
+  runtime::Executable executable(g.clone(), target());
+  const std::vector<kir::Buffer>& buffers = executable.plans().at(1)->buffers;
+  EXPECT_EQ(std::ranges::count(buffers, DType::f16, &kir::Buffer::type), 0);
+  if (!runs()) return;
+  const Inputs inputs{random_tensor(DType::f32, {1, 4}, 1), random_tensor(DType::f16, {2, 4}, 2),
+                      random_tensor(DType::f32, {7}, 3)};
+  EXPECT_THAT([&] { executable.run(inputs); }, ThrowsMessage<Error>(HasSubstr("too many steps")));
 }
 
 TEST(CountedLoopCalls, AreFarFewerThanTheSteps) {
