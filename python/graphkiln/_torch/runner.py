@@ -112,7 +112,7 @@ class Runner:
     def rehearse(
         self, tensors: Sequence[Tensor], sizes: list[int], results: Sequence[Tensor]
     ) -> Rehearsal | None:
-        """From a call whose shapes were known beforehand; or None unless it passed its tensors as they were."""
+        """From a call whose shapes were known beforehand; or None if it had to convert a tensor."""
         numbers, places = array("q", (0, 0, *sizes)), []
         for (layout, is_here), tensor in zip(self._inputs, tensors, strict=True):
             ordered = tensor.permute(layout.order) if layout.order else tensor
