@@ -82,12 +82,12 @@ def test_inputs_of_any_layout(view, device):
 def test_dense_tensors_are_not_copied(device):
     compiled = strict(varied(nn.Conv2d(4, 4, 3), device).to(memory_format=torch.channels_last))
     x = torch.randn(2, 4, 8, 8, device=device).contiguous(memory_format=torch.channels_last)
-    compiled(x)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        result = compiled(x)
-    operators = {event.name for event in profile.events()}
-    assert "aten::empty" in operators and "aten::copy_" not in operators
-    assert result.is_contiguous(memory_format=torch.channels_last)
+    for given, is_copied in ((x, False), (x[:, :, ::2], True)):
+        compiled(given)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            result = compiled(given)
+        assert ("aten::copy_" in {event.name for event in profile.events()}) == is_copied
+        assert result.is_contiguous(memory_format=torch.channels_last)
 
 
 def test_writes_and_aliases(device):

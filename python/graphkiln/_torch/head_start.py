@@ -21,10 +21,14 @@ _MOST_KINDS_OF_CALL = 1024
 # Calls that get no head start after the first wasted one. Each further one multiplies them.
 _FIRST_PAUSE, _PAUSE_GROWTH = 16, 4
 
+_Kind = tuple[Hashable, ...]
+"""The modules of a call, and the shapes of its tensors."""
+
 
 class _Precedent(NamedTuple):
     """A call that passed Dynamo's guards, without which its sizes would not be safe to run with."""
 
+    owners: Hashable
     tensors: TensorGuards
     runner: weakref.ref[Runner]
     sizes: list[int]
@@ -37,6 +41,10 @@ class _Started(NamedTuple):
     results: list[Tensor]
 
 
+def _kind_of(owners: Hashable, tensors: Sequence[Tensor]) -> _Kind:
+    return owners, *(tensor.shape for tensor in tensors)
+
+
 def _context(runner: Runner, tensors: Sequence[Tensor]) -> tuple[int, ...]:
     return threading.get_ident(), runner.stream() or 0, *map(id, tensors)
 
@@ -45,8 +53,9 @@ class HeadStart:
     """Its caller holds a lock around each method."""
 
     def __init__(self) -> None:
-        self._precedents: dict[Hashable, _Precedent] = {}
-        self._kind: Hashable | None = None
+        self._precedents: dict[_Kind, _Precedent] = {}
+        self._latest: _Precedent | None = None
+        self._kind: _Kind | None = None
         """Of the call that was last announced, if it is a new one."""
         self._started: _Started | None = None
         self._earlier_fault: InvalidInputError | None = None
@@ -54,11 +63,14 @@ class HeadStart:
 
     def announce(self, owners: Hashable, tensors: list[Tensor]) -> None:
         """A call may be on its way. This raises nothing, since it runs among the guards."""
-        self._discard()
-        kind = (owners, *(tensor.shape for tensor in tensors))
-        precedent = self._precedents.get(kind)
-        runner = precedent.runner() if precedent and precedent.tensors.check(*tensors) else None
-        self._kind = None if runner else kind
+        if self._started:
+            self._discard()
+        precedent = self._latest
+        if not (precedent and precedent.owners == owners and precedent.tensors.check(*tensors)):
+            precedent = self._precedents.get(_kind_of(owners, tensors))
+            precedent = self._latest = precedent if precedent and precedent.tensors.check(*tensors) else None
+        runner = precedent.runner() if precedent else None
+        self._kind = None if runner else _kind_of(owners, tensors)
         if precedent is None or runner is None:
             return
         if self._pause:
@@ -85,6 +97,7 @@ class HeadStart:
                 self._started = None
                 return started.results
             self._precedents.clear()
+            self._latest = None
             self._discard()
         fault, self._earlier_fault = self._earlier_fault, None
         if fault:
@@ -99,7 +112,9 @@ class HeadStart:
             if len(self._precedents) >= _MOST_KINDS_OF_CALL:
                 self._precedents.clear()
             guards = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
-            self._precedents[kind] = _Precedent(guards, weakref.ref(runner), sizes, rehearsal)
+            self._latest = self._precedents[kind] = _Precedent(
+                kind[0], guards, weakref.ref(runner), sizes, rehearsal
+            )
         return results
 
     def _discard(self) -> None:

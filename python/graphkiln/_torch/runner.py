@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda
+from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda  # type: ignore[attr-defined]
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native
@@ -51,11 +51,17 @@ class Layout:
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """A call that has been worked out but for its addresses, which go at `places`: inputs, then results."""
+    """A call that has been worked out but for its addresses. Each tensor's has a place in `numbers`."""
 
     numbers: array[int]
-    places: list[int]
-    results: list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]
+    span: tuple[c_void_p, c_size_t]
+    inputs: list[int]
+    results: list[tuple[int, tuple[int, ...], tuple[int, ...], torch.dtype]]
+
+
+def _span(numbers: array[int]) -> tuple[c_void_p, c_size_t]:
+    address, count = numbers.buffer_info()
+    return c_void_p(address), c_size_t(count)
 
 
 class Runner:
@@ -73,7 +79,7 @@ class Runner:
         self._gpu = device.index if device.type == "cuda" else None
         self._inputs = [(layout, layout.device == device) for layout, weight in inputs if weight is None]
         self._outputs = outputs
-        self._last_stream: torch.cuda.Stream | None = None
+        self._last_stream: tuple[int, torch.cuda.Stream] | None = None
         weights = [None if x is None else layout.dense(x.detach()).cpu() for layout, x in inputs]
         self._program = parse(description, [None, *weights], copies=False)
         # The program borrows its weights. Holding the caller's own would keep a dropped model alive.
@@ -98,11 +104,13 @@ class Runner:
             return True
         if self._gpu != torch._C._cuda_getDevice():
             return False
-        stream = self.stream()
-        if self._last_stream is None or self._last_stream.cuda_stream != stream:
-            self._last_stream = torch.cuda.current_stream(self._gpu)  # Too slow for every call.
+        stream = torch._C._cuda_getCurrentRawStream(self._gpu)
+        if self._last_stream is None or self._last_stream[0] != stream:
+            self._last_stream = stream, torch.cuda.current_stream(self._gpu)  # Too slow for every call.
         # Asking a stream that is being captured would spoil the capture.
-        return not torch._C._cuda_isCurrentStreamCapturing() and self._last_stream.query()
+        return not torch._C._cuda_isCurrentStreamCapturing() and torch._C._CudaStreamBase.query(
+            self._last_stream[1]
+        )
 
     def forget_faults(self) -> None:
         """Waits for a run that nobody wanted, so that its bad index is not blamed on another."""
@@ -113,35 +121,34 @@ class Runner:
         self, tensors: Sequence[Tensor], sizes: list[int], results: Sequence[Tensor]
     ) -> Rehearsal | None:
         """From a call whose shapes were known beforehand; or None if it had to convert a tensor."""
-        numbers, places = array("q", (0, 0, *sizes)), []
+        numbers, inputs, made = array("q", (0, 0, *sizes)), [], []
         for (layout, is_here), tensor in zip(self._inputs, tensors, strict=True):
             ordered = tensor.permute(layout.order) if layout.order else tensor
             if layout.dtype.is_complex or not (is_here and ordered.is_contiguous()):
                 return None
-            places.append(len(numbers))
+            inputs.append(len(numbers))
             numbers.extend((0, *ordered.shape))
         for result in results:
             if result.is_complex() or result.device != self._device:
                 return None
-            places.append(len(numbers))
+            made.append((len(numbers), tuple(result.shape), result.stride(), result.dtype))
             numbers.extend((0, result.numel()))
-        return Rehearsal(numbers, places, [(tuple(x.shape), x.stride(), x.dtype) for x in results])
+        return Rehearsal(numbers, _span(numbers), inputs, made)
 
     def repeat(self, rehearsal: Rehearsal, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Quicker than a call, for tensors like the rehearsed ones, while it is idle."""
         allocate = _empty_strided_cpu if self._gpu is None else _empty_strided_cuda
-        results = [allocate(*result) for result in rehearsal.results]
-        numbers = rehearsal.numbers
-        addresses = (*map(host_address, tensors), *map(Tensor.data_ptr, results))
-        for place, address in zip(rehearsal.places, addresses, strict=True):
-            numbers[place] = address
-        self._launch(numbers, None)
+        numbers, results = rehearsal.numbers, []
+        for number, place in enumerate(rehearsal.inputs):
+            numbers[place] = host_address(tensors[number])
+        for place, shape, strides, dtype in rehearsal.results:
+            results.append(allocate(shape, strides, dtype))
+            numbers[place] = results[-1].data_ptr()
+        self._launch(rehearsal.span, None)
         return results
 
-    def _launch(self, numbers: array[int], made: object) -> None:
-        address, count = numbers.buffer_info()
-        handle, stream = self._program._handle, self.stream()
-        _native.call("private_aten_run", made, handle, c_void_p(address), c_size_t(count), c_void_p(stream))
+    def _launch(self, span: tuple[c_void_p, c_size_t], made: object) -> None:
+        _native.call("private_aten_run", made, self._program._handle, *span, c_void_p(self.stream()))
 
     def __call__(self, tensors: Sequence[Tensor], sizes: list[int], shapes: Shapes) -> list[Tensor]:
         """`sizes` are those of the parameter that carries symbols."""
@@ -170,7 +177,7 @@ class Runner:
             numbers.extend((result.data_ptr(), 0 if shape is None else parts * math.prod(shape)))
 
         made = (c_void_p * len(results))() if None in shapes else None
-        self._launch(numbers, made)
+        self._launch(_span(numbers), made)
         for place, layout in enumerate(self._outputs):
             if made and made[place]:
                 (result_handle,) = Handle.adopt("argument", [made[place]])
