@@ -250,6 +250,12 @@ LAYERS = {
         lambda: Each(nn.LSTM(8, 3, 2, bidirectional=True), nn.GRU(8, 3, batch_first=True), nn.RNN(8, 3)),
         TOKENS,
     ),
+    "projections": (
+        lambda: Each(
+            nn.LSTM(8, 5, 2, bidirectional=True, proj_size=3), nn.LSTM(8, 4, bias=False, proj_size=2)
+        ),
+        TOKENS,
+    ),
     "cells": (
         lambda: Each(nn.LSTMCell(8, 3), nn.GRUCell(8, 3), nn.RNNCell(8, 3), call=lambda cell, x: cell(x[0])),
         TOKENS,
@@ -274,6 +280,12 @@ def test_two_shapes(name, device):
     for size in sizes:
         x = torch.randn(size, device=device)
         assert_agree(compiled(x), model(x))
+
+
+def test_an_int8_product_is_exact_past_what_fp32_holds(device):
+    x, y = (torch.randint(100, 128, size, dtype=torch.int8) for size in ((24, 4096), (4096, 8)))
+    product = strict(lambda x, y: torch._int_mm(x, -y))(x.to(device), y.to(device))
+    assert_agree(product.cpu(), -(x.int() @ y.int()))
 
 
 @pytest.mark.filterwarnings("ignore::graphkiln.CompileWarning")

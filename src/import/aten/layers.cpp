@@ -7,6 +7,7 @@
 #include "ops/builders/elementwise.h"
 #include "ops/builders/linear.h"
 #include "ops/builders/normalization.h"
+#include "ops/builders/quantization.h"
 #include "ops/builders/recurrent.h"
 #include "ops/builders/shape.h"
 #include "ops/builders/slicing.h"
@@ -21,6 +22,11 @@ Value added_product(Node& n, std::string_view left, std::string_view right) {
     return is_float(n.type()) ? n.real(name) : std::trunc(n.real(name));
   };
   return ops::gemm(n.b, n.tensor(left), n.tensor(right), n.tensor(), {factor("alpha"), factor("beta")});
+}
+
+Value integer_product(Node& n) {
+  return ops::integer_matmul(n.b, ops::centered(n.b, n.tensor(), nullptr),
+                             ops::centered(n.b, n.tensor("mat2"), nullptr));
 }
 
 Value linear(Node& n) {
@@ -142,14 +148,14 @@ Value activation(Builder& b, Value x) {
   return b.map(fn, {x});
 }
 
-/// A weight or bias, with its gates in the order of ops::Recurrence.
+/// The weights or biases of all directions, with their gates in the order of ops::Recurrence.
 Value reorder_gates(Builder& b, Cell cell, Value x) {
   if (cell == Cell::plain) return x;
   const Ints order = cell == Cell::gru ? Ints{1, 0, 2} : Ints{0, 3, 1, 2};
-  const Values gates = ops::split_evenly(b, x, 0, std::ssize(order));
+  const Values gates = ops::split_evenly(b, x, 1, std::ssize(order));
   Values ordered;
   for (const std::int64_t gate : order) ordered.push_back(gates[gate]);
-  return b.concat(ordered, 0);
+  return b.concat(ordered, 1);
 }
 
 template <Cell cell, Fn plain = Fn::tanh>
@@ -157,12 +163,11 @@ Values recurrent(Node& n) {
   Builder& b = n.b;
   const std::int64_t layers = n.integer("num_layers");
   const std::int64_t directions = n.flag("bidirectional") ? 2 : 1;
-  const std::int64_t kinds = n.flag("has_biases") ? 4 : 2;
   const Values weights = n.tensors("params");
+  // Weights and biases come in pairs, and an LSTM's projection after them.
+  const std::int64_t kinds = std::ssize(weights) / std::max<std::int64_t>(layers * directions, 1);
   if (n.flag("train") && layers > 1 && !n.is("dropout", 0))
     fail(ErrorKind::unsupported, "it drops out at random");
-  if (std::ssize(weights) != layers * directions * kinds)
-    fail(ErrorKind::unsupported, "it projects its hidden state");
 
   ops::Recurrence layer{.cell = cell, .linear_before_reset = true};
   std::vector<ops::Recurrence::Activation> activations{activation<plain>};
@@ -175,13 +180,14 @@ Values recurrent(Node& n) {
   for (std::int64_t first = 0; first < layers * directions; first += directions) {
     const auto stacked = [&](std::int64_t kind) {
       Values parts;
-      for (std::int64_t d = first; d < first + directions; ++d)
-        parts.push_back(reorder_gates(b, cell, weights[d * kinds + kind]));
+      for (std::int64_t d = first; d < first + directions; ++d) parts.push_back(weights.at(d * kinds + kind));
       return ops::stack(b, parts, 0);
     };
-    layer.input_weights = stacked(0);
-    layer.state_weights = stacked(1);
-    if (n.flag("has_biases")) layer.bias = b.concat({stacked(2), stacked(3)}, 1);
+    const auto gates = [&](std::int64_t kind) { return reorder_gates(b, cell, stacked(kind)); };
+    layer.input_weights = gates(0);
+    layer.state_weights = gates(1);
+    if (n.flag("has_biases")) layer.bias = b.concat({gates(2), gates(3)}, 1);
+    if (kinds % 2 == 1) layer.projection = stacked(kinds - 1);
     layer.initial_hidden = b.slice(initial[0], 0, first, directions);
     if (cell == Cell::lstm) layer.initial_cell = b.slice(initial[1], 0, first, directions);
     const Values results = ops::recurrent_layer(b, x, layer);
@@ -199,6 +205,7 @@ Operators layer_operators() {
   return {
       {"matmul", [](Node& n) { return n.b.matmul(n.tensor(), n.tensor("other")); }},
       {"mm bmm", [](Node& n) { return n.b.matmul(n.tensor(), n.tensor("mat2")); }},
+      {"_int_mm", integer_product},
       {"addmm", [](Node& n) { return added_product(n, "mat1", "mat2"); }},
       {"addmv", [](Node& n) { return added_product(n, "mat", "vec"); }},
       {"baddbmm", [](Node& n) { return added_product(n, "batch1", "batch2"); }},

@@ -16,6 +16,10 @@ std::int64_t gate_count(Cell cell) {
   return cell == Cell::gru ? 3 : 4;
 }
 
+Expr gate_width(const Recurrence& layer) {
+  return (layer.projection != nullptr ? layer.projection : layer.state_weights)->dim(-1);
+}
+
 /// One direction's row of a parameter, ready for arithmetic. Null stays null.
 Value row(Builder& b, Value x, std::int64_t direction) {
   return x == nullptr ? nullptr : widen(b, select_index(b, x, 0, direction));
@@ -30,9 +34,11 @@ struct CellStep {
   Value weights;
   Value bias;
   Value peepholes;
+  Value projection;
 
   Value gates(Value x, std::int64_t first, std::int64_t count = 1, std::int64_t axis = -1) const {
-    return b.slice(x, axis, weights->dim(1) * first, weights->dim(1) * count);
+    const Expr width = (projection != nullptr ? projection : weights)->dim(1);
+    return b.slice(x, axis, width * first, width * count);
   }
 
   /// The state's share of some gates.
@@ -70,7 +76,8 @@ struct CellStep {
     Value admit = gate(0, cell);
     Value keep = layer.couple_input_and_forget ? complement(admit) : gate(2, cell);
     Value next = b.add(b.mul(keep, cell), b.mul(admit, activate(1, total(3))));
-    return {b.mul(gate(1, next), activations[2](b, next)), next};
+    Value shown = b.mul(gate(1, next), activations[2](b, next));
+    return {projection == nullptr ? shown : b.matmul(shown, b.swap_axes(projection, 0, 1)), next};
   }
 
   Values next(std::span<const Value> state) const {
@@ -79,15 +86,15 @@ struct CellStep {
   }
 };
 
-/// Advances all directions by a step. `captured` holds the state weights, bias, peepholes and lengths, then
-/// the projected input of each direction.
+/// Advances all directions by a step. `captured` holds the state weights, bias, peepholes, projection and
+/// lengths, then the input's share for each direction.
 Values advance(Builder& b, const Recurrence& layer, Value step, const Values& state, const Values& captured) {
   const std::size_t state_size = state.size() / layer.directions.size();
-  Value lengths = captured[3];
+  Value lengths = captured[4];
   Values results;
   Values outputs;
   for (std::int64_t d = 0; d < std::ssize(layer.directions); ++d) {
-    Value inputs = captured[4 + d];
+    Value inputs = captured[5 + d];
     Value time = layer.directions[d].backwards ? b.sub(b.size_value(inputs->dim(0) - 1), step) : step;
     const CellStep cell{b,
                         layer,
@@ -95,7 +102,8 @@ Values advance(Builder& b, const Recurrence& layer, Value step, const Values& st
                         b.gather(inputs, time, 0),
                         row(b, captured[0], d),
                         row(b, captured[1], d),
-                        row(b, captured[2], d)};
+                        row(b, captured[2], d),
+                        row(b, captured[3], d)};
     const std::span<const Value> previous = std::span(state).subspan(d * state_size, state_size);
     Values next = cell.next(previous);
     outputs.push_back(next[0]);
@@ -123,14 +131,16 @@ void require_shape(Builder& b, Value x, const Dims& dims, const std::string& wha
 void check_shapes(Builder& b, Value x, const Recurrence& layer) {
   const Expr count = std::ssize(layer.directions);
   const Expr hidden = layer.state_weights->dim(-1);
-  const Expr width = hidden * gate_count(layer.cell);
+  const Expr cells = gate_width(layer);
+  const Expr width = cells * gate_count(layer.cell);
   require_shape(b, layer.input_weights, {count, width, x->dim(2)}, "the input weights");
   require_shape(b, layer.state_weights, {count, width, hidden}, "the recurrence weights");
   require_shape(b, layer.bias, {count, width * 2}, "the bias");
   require_shape(b, layer.lengths, {x->dim(1)}, "the sequence lengths");
   require_shape(b, layer.initial_hidden, {count, x->dim(1), hidden}, "the initial state");
-  require_shape(b, layer.initial_cell, {count, x->dim(1), hidden}, "the initial cell");
-  require_shape(b, layer.peepholes, {count, hidden * 3}, "the peepholes");
+  require_shape(b, layer.initial_cell, {count, x->dim(1), cells}, "the initial cell");
+  require_shape(b, layer.peepholes, {count, cells * 3}, "the peepholes");
+  require_shape(b, layer.projection, {count, hidden, cells}, "the projection");
 }
 
 }  // namespace
@@ -138,13 +148,13 @@ void check_shapes(Builder& b, Value x, const Recurrence& layer) {
 Values recurrent_layer(Builder& b, Value x, const Recurrence& layer) {
   check_shapes(b, x, layer);
   const std::int64_t count = std::ssize(layer.directions);
-  const Dims state_dims{x->dim(1), layer.state_weights->dim(2)};
-  Values initial{layer.initial_hidden};
-  if (layer.cell == Cell::lstm) initial.push_back(layer.initial_cell);
+  std::vector<std::pair<Value, Expr>> initial{{layer.initial_hidden, layer.state_weights->dim(2)}};
+  if (layer.cell == Cell::lstm) initial.emplace_back(layer.initial_cell, gate_width(layer));
   Values state;
-  Values captured{layer.state_weights, layer.bias, layer.peepholes, layer.lengths};
+  Values captured{layer.state_weights, layer.bias, layer.peepholes, layer.projection, layer.lengths};
   for (std::int64_t d = 0; d < count; ++d) {
-    for (Value given : initial) {
+    for (const auto& [given, width] : initial) {
+      const Dims state_dims{x->dim(1), width};
       state.push_back(given != nullptr ? b.reshape(row(b, given, d), state_dims)
                                        : b.full(state_dims, compute_type(x->dtype()), 0));
     }

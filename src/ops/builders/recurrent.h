@@ -27,7 +27,9 @@ struct Recurrence {
   Value initial_hidden = nullptr;  ///< [directions, batch, hidden]
   Value initial_cell = nullptr;    ///< [directions, batch, hidden]
   Value peepholes = nullptr;       ///< [directions, 3 * hidden]
-  std::optional<double> clip;      ///< Bounds what enters each gate.
+  /// [directions, hidden, cells], of an LSTM. Its gates, peepholes and cell are then `cells` wide.
+  Value projection = nullptr;
+  std::optional<double> clip;  ///< Bounds what enters each gate.
   bool linear_before_reset = false;
   bool couple_input_and_forget = false;
 };
