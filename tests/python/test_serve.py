@@ -207,18 +207,22 @@ def test_overload_is_refused_and_a_bad_index_fails_alone(server):
             assert status == 200
 
 
-def test_a_killed_replica_costs_only_retries_and_returns(server):
-    before = serving.replica_processes(server.process.pid)
-    assert len(before) == 2
-    first = replicas_in(under_load(server, lambda outcomes: len(replicas_in(outcomes)) == 2))
-    victims = before[:1]
+def errors_while_killing(server, victim):
+    victims = [victim]
 
     def kill_midway(outcomes):
         if len(outcomes) >= 50 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
         return len(outcomes) >= 300
 
-    errors = [outcome for outcome in under_load(server, kill_midway) if not isinstance(outcome, dict)]
+    return [outcome for outcome in under_load(server, kill_midway) if not isinstance(outcome, dict)]
+
+
+def test_a_killed_replica_costs_only_retries_and_returns(server):
+    before = serving.replica_processes(server.process.pid)
+    assert len(before) == 2
+    first = replicas_in(under_load(server, lambda outcomes: len(replicas_in(outcomes)) == 2))
+    errors = errors_while_killing(server, before[0])
     assert {error.status() for error in errors} <= {"503"}
     assert len(errors) < 50
 
@@ -232,26 +236,45 @@ def test_a_killed_replica_costs_only_retries_and_returns(server):
     assert len(replicas_in(outcomes) - first) == 1
 
 
+# Two nodes of one core, each with its own object store. It prints the process that manages the second.
 CLUSTER = """
 import os, signal
 from graphkiln._serve import isolation
 isolation.set_environment(local=True)
-print(isolation.start_local_ray(num_cpus=1, log_to_driver=False), os.environ["RAY_AUTH_TOKEN"], flush=True)
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+address = isolation.start_local_ray(num_cpus=1, log_to_driver=False)
+settings = RayParams(
+    gcs_address=address, node_ip_address=isolation.LOOPBACK, num_cpus=1, resources={"TPU": 0},
+    object_store_memory=100 << 20, node_manager_port=0, min_worker_port=0, max_worker_port=0,
+    dashboard_agent_listen_port=None, include_dashboard=False,
+)
+second = Node(settings, head=False)
+print(address, os.environ["RAY_AUTH_TOKEN"], second.all_processes["raylet"][0].process.pid, flush=True)
 signal.pause()
 """
 
 
-def test_a_saved_program_is_served_on_a_cluster_which_is_left_as_it_was(model, outside_attempts, tmp_path):
+def test_a_cluster_serves_a_saved_program_outlives_a_node_and_is_left_as_it_was(
+    model, outside_attempts, tmp_path
+):
     driver_output("compile", model, "--cpu", "-o", tmp_path / "saved.mxr")
     with serving.python_process("-c", CLUSTER) as cluster:
-        address, token = cluster.stdout.readline().split()
-        flags = ("--address", address, "--name", "tagger", "--max-batch", 1)
+        address, token, second_node = cluster.stdout.readline().split()
+        flags = ("--address", address, "--name", "tagger", "--replicas", 2, "--max-batch", 1)
         with serving.serve(
             tmp_path / "saved.mxr", *flags, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token
         ) as server:
-            assert len(serving.replica_processes(cluster.pid)) == 1
-            outcomes = under_load(server, lambda outcomes: len(outcomes) >= 30)
+            assert len(serving.replica_processes(cluster.pid)) == 2
+            assert len(serving.replica_processes(int(second_node))) == 1
+            outcomes = under_load(server, lambda outcomes: len(replicas_in(outcomes)) == 2)
             assert {outcome["batch_size"] for outcome in outcomes} == {1}
+
+            errors = errors_while_killing(server, int(second_node))
+            assert {error.status() for error in errors} <= {"503"}
+            serving.wait_until(lambda: server.ask("/v2/health/ready")[1]["replicas"] == 1, "the loss is seen")
+            outcomes = under_load(server, lambda outcomes: len(outcomes) >= 30)
+            assert all(isinstance(outcome, dict) for outcome in outcomes)
         serving.wait_until(
             lambda: not any("ray::Serve" in serving.title(pid) for pid in serving.descendants(cluster.pid)),
             "Serve has left the cluster",
