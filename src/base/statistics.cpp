@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/format.h"
 
@@ -57,6 +58,20 @@ std::string preview(const Tensor& tensor, std::int64_t at_each_end) {
                                             : format("{}", tensor.get_int(i)));
   }
   return join(items);
+}
+
+bool all_finite(std::span<const float> values) {
+  using Bits = std::int32_t __attribute__((vector_size(16)));
+  constexpr std::size_t kLanes = 4;
+  constexpr std::int32_t kExponent = 0x7f800000;
+  Bits found{};
+  for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
+    Bits bits;
+    std::memcpy(&bits, values.data(), sizeof bits);
+    found |= (bits & kExponent) == kExponent;
+  }
+  return (found[0] | found[1] | found[2] | found[3]) == 0 &&
+         std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 }  // namespace gk

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "base/tensor.h"
@@ -30,5 +31,8 @@ std::string kinds_of_value(const Statistics& statistics);
 
 /// The elements at each end.
 std::string preview(const Tensor& tensor, std::int64_t at_each_end = 5);
+
+/// As `all_finite` of the statistics, at the speed of memory.
+bool all_finite(std::span<const float> values);
 
 }  // namespace gk

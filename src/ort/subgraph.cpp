@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/statistics.h"
 #include "import/onnx/node.h"
 #include "ort/partition.h"
 #include "runtime/tensors.h"
@@ -192,6 +193,16 @@ std::byte* Subgraph::make_output(OrtKernelContext* context, std::size_t index, D
   return static_cast<std::byte*>(host_.ask(host_.GetTensorMutableData, value));
 }
 
+void Subgraph::warn_of_overflow(std::size_t index, const std::byte* output, const Ints& shape) {
+  if (options_.half != DType::f16 || output_types_[index] != DType::f32 || has_overflowed_) return;
+  const std::span values(reinterpret_cast<const float*>(output), element_count(shape));
+  if (all_finite(values) || has_overflowed_.exchange(true)) return;
+  log_.warn(
+      format("{} holds NaN or infinity. If it does not in fp32, half precision overflowed: use bf16. "
+             "`graphkiln verify --fp16` names the node",
+             quote(part_.outputs[index])));
+}
+
 void Subgraph::run(OrtKernelContext* context) {
   if (part_.outputs.empty()) return;
   take_weights(context);
@@ -207,8 +218,10 @@ void Subgraph::run(OrtKernelContext* context) {
   if (executable == nullptr) {
     const std::vector<Tensor> results = program->run(inputs);
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (std::byte* output = make_output(context, i, results[i].type(), results[i].shape()))
+      if (std::byte* output = make_output(context, i, results[i].type(), results[i].shape())) {
         std::memcpy(output, results[i].data(), results[i].bytes());
+        warn_of_overflow(i, output, results[i].shape());
+      }
     }
     return;
   }
@@ -222,8 +235,10 @@ void Subgraph::run(OrtKernelContext* context) {
   const auto results = executable->run(placed, {.waits = true, .grows_caches = false});
   for (std::size_t i = 0; i < results.size(); ++i) {
     const runtime::DeviceTensor& result = results[i];
-    if (std::byte* output = make_output(context, i, result.type, result.shape))
+    if (std::byte* output = make_output(context, i, result.type, result.shape)) {
       device.download(output, result.memory.get(), runtime::byte_count(result.type, result.shape));
+      warn_of_overflow(i, output, result.shape);
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "api/program.h"
@@ -30,6 +31,7 @@ class Subgraph {
   Program program_for(const std::vector<Ints>& shapes);
   ir::Module import_for(const std::vector<Ints>& shapes) const;
   std::byte* make_output(OrtKernelContext* context, std::size_t index, DType type, const Ints& shape) const;
+  void warn_of_overflow(std::size_t index, const std::byte* output, const Ints& shape);
 
   const Host& host_;
   const Log& log_;
@@ -38,6 +40,7 @@ class Subgraph {
   Part part_;
   std::vector<std::size_t> input_positions_;  ///< Of part_.inputs, among those of the fused node.
   std::vector<DType> output_types_;
+  std::atomic<bool> has_overflowed_ = false;
 
   std::mutex mutex_;
   /// With their positions among the fused node's inputs: the weights that wait for the first run.

@@ -49,6 +49,14 @@ bool is_8bit_result(Value value) {
   return value->is(Fn::mul) && holds_sums_of_codes(value->inputs[0]);
 }
 
+/// What an RMS norm reads, or the sum of squares in one that was not recognised; otherwise null.
+Value rms_operand(Value value) {
+  if (value->is(Op::norm)) return value->attributes.flag("center") ? nullptr : value->inputs[0];
+  if (!value->is(Op::reduce) || value->attributes.fn() != Fn::add) return nullptr;
+  const Value square = value->inputs[0];
+  return square->is(Fn::mul) && square->inputs[0] == square->inputs[1] ? square->inputs[0] : nullptr;
+}
+
 class Reaches {
  public:
   explicit Reaches(std::vector<Reach>& known) : known_(known) {}
@@ -316,9 +324,7 @@ std::vector<bool> find_unbounded_streams(const ir::Module& module) {
   ir::Values order = module.sorted();
   std::ranges::reverse(order);
   for (const Value value : order) {
-    if (value->is(Op::norm) && !value->attributes.flag("center") && value->inputs[0]->is(Fn::add)) {
-      in_stream[value->inputs[0]->id] = true;
-    }
+    if (const Value row = rms_operand(value); row != nullptr && row->is(Fn::add)) in_stream[row->id] = true;
     if (!in_stream[value->id] || !(value->is(Fn::add) || value->is(Op::reshape))) continue;
     for (const Value term : value->inputs) in_stream[term->id] = !term->is(Op::gather);
   }

@@ -97,6 +97,16 @@ TEST_F(Precision, TheResidualStreamOfAnRmsNormStaysWide) {
   EXPECT_EQ(only("norm")->dtype(), DType::f16);
 }
 
+TEST_F(Precision, SoDoesThatOfANormWhoseEpsilonIsAnInput) {
+  const Value x = hidden(100);
+  const Value stream = b.add(x, linear(x, 1000));
+  const Value epsilon = b.map(Fn::abs, {input({1, 1})});
+  const Value squares = b.reduce(Fn::add, b.mul(stream, stream), {1});
+  quantize({linear(b.mul(stream, apply(Fn::rsqrt, b.add(squares, epsilon))))});
+  EXPECT_EQ(count("norm"), 0);
+  for (const Value product : all("matmul")) expect_operands(product, DType::f16);
+}
+
 TEST_F(Precision, UnfusedScoresAndMasksStayWide) {
   const Value scores = b.matmul(input({6, 64}, DType::f32, 300), input({64, 6}, DType::f32, 300));
   const Value masked = b.add(scores, b.select(input({6, 1}, DType::boolean), scalar(0), scalar(-3e38)));

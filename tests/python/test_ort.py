@@ -368,6 +368,13 @@ def test_precision(session, target, precision, least, most):
     assert least <= relative_rms(got, oracle(LAYER).run(None, feed)[0]) < most
 
 
+def test_an_overflow_is_reported_once(session, target):
+    made = session(LAYER, target, precision="fp16")
+    for scale, warnings in ((1, 0), (1e6, 1), (1e6, 1)):
+        made.ours.run(None, {"x": normal(3, 64) * scale})
+        assert len(made.find("half precision overflowed")) == warnings
+
+
 def test_kernels_are_kept_in_the_cache_folder(session, gpu, tmp_path):
     first = session(FOREIGN, "gpu", whole=False, cache_dir=tmp_path / "kernels")
     first.check(x=normal(3, 8))

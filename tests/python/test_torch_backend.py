@@ -287,6 +287,33 @@ def test_half_precision(device):
     assert_agree(strict(model.half())(x.half()), expected.half(), 3e-3)
 
 
+class RmsNorm(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.epsilon = 1e-6
+
+    def forward(self, x):
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + self.epsilon)
+
+
+def test_a_float_of_the_model_is_constant_until_it_changes(device, compiles):
+    model, x = RmsNorm(), torch.randn(3, 8, device=device)
+    compiled = strict(model, dynamic=True)
+    for epsilon, programs in ((1e-6, 1), (1e-6, 1), (0.5, 2), (2.0, 2), (3.0, 2)):
+        model.epsilon = epsilon
+        assert_agree(compiled(x), model(x))
+        assert len(compiles) == programs
+    assert ["graphkiln::norm" in str(program) for program in compiles] == [True, False]
+
+
+def test_an_overflow_is_reported_once(device):
+    model = nn.Sequential(nn.Linear(16, 16), nn.Linear(16, 16)).to(device)
+    compiled, x = strict(model, precision="fp16"), torch.full((3, 16), 1e6, device=device)
+    with pytest.warns(RuntimeWarning, match="half precision overflowed") as caught:
+        assert not (compiled(x) + compiled(x)).isfinite().all()
+    assert [warning.category for warning in caught].count(RuntimeWarning) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"), [({"fallbak": False}, "no option 'fallbak'"), ({"precision": "int3"}, "one of")]
 )

@@ -136,7 +136,6 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-@torch._dynamo.config.patch(specialize_float=True)  # Or Dynamo traces twice, to the same end.
 def test_two_shapes_on_one_compile(name, device, compiles):
     build, make_inputs = MODELS[name]
     model = varied(build(), device)
@@ -144,4 +143,5 @@ def test_two_shapes_on_one_compile(name, device, compiles):
     for inputs in make_inputs():
         inputs = {key: x.to(device) for key, x in inputs.items()}
         assert_agree(compiled(**inputs), model(**inputs))
-    assert len(compiles) == 1
+    (program,) = compiles
+    assert "double_type" not in {shape.type_string() for shape in program.get_parameter_shapes().values()}

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from .decompositions import decompositions, keeping_composites, let_dynamo_trace_fast_paths
 from .describe import explain, value_of
+from .floats import settling_floats
 from .frames import observe_calls
 from .gradients import Function, with_gradients
 from .options import Options
@@ -162,12 +163,13 @@ def compile_graph(
     mode: str | None = None,
 ) -> Function:
     chosen = Options.read(options, mode)
-    results: Any = module.graph.output_node().args[0]
-    values = [x.meta.get("example_value") if isinstance(x, fx.Node) else x for x in results]
-    differentiable = [isinstance(x, torch.Tensor) and x.requires_grad for x in values]
-    if any(differentiable):
-        return _compile_with_gradients(module, inputs, differentiable, chosen)
-    try:
-        return _compile(module, inputs, chosen, needs_gradients=False)
-    except _IsTraining:
-        return _left_to_pytorch(module.forward, chosen)
+    with settling_floats(module):
+        results: Any = module.graph.output_node().args[0]
+        values = [x.meta.get("example_value") if isinstance(x, fx.Node) else x for x in results]
+        differentiable = [isinstance(x, torch.Tensor) and x.requires_grad for x in values]
+        if any(differentiable):
+            return _compile_with_gradients(module, inputs, differentiable, chosen)
+        try:
+            return _compile(module, inputs, chosen, needs_gradients=False)
+        except _IsTraining:
+            return _left_to_pytorch(module.forward, chosen)

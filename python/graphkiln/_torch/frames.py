@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from torch import Tensor, fx, nn
+from torch._dynamo.output_graph import OutputGraph
 from torch._dynamo.source import (
     DictGetItemSource,
     GetItemSource,
@@ -24,12 +25,21 @@ Path = tuple[str | int, ...]
 Observer = Callable[[Hashable, list[Tensor]], None]
 
 
-def _path(source: Source | None) -> Path | None:
+def tracing_of(module: fx.GraphModule) -> OutputGraph | None:
+    """Dynamo's state, if it is compiling just this graph."""
+    try:
+        tracing = InstructionTranslator.current_tx().output
+    except AttributeError:  # The backend was called, but not by Dynamo.
+        return None
+    return tracing if tracing.graph is module.graph else None
+
+
+def argument_path(source: Source | None) -> Path | None:
     """The name of a local variable, and the keys that lead from it to a value."""
     if isinstance(source, LocalSource):
         return (source.local_name,)
     if isinstance(source, GetItemSource | DictGetItemSource) and type(source.index) in (int, str):
-        base = _path(source.base)
+        base = argument_path(source.base)
         return base and (*base, source.index)
     return None
 
@@ -57,15 +67,12 @@ def observe_calls(module: fx.GraphModule, places: Sequence[int], observer: Obser
     The call may yet fail a guard, and so never reach this graph. Nothing is told if an input is not simply
     an argument of the traced function, or an item of one.
     """
-    try:
-        tracing = InstructionTranslator.current_tx().output
-    except AttributeError:  # The backend was called, but not by Dynamo.
-        return
+    tracing = tracing_of(module)
     # A part of a graph may follow others that write to its inputs, and a package pickles its guards.
-    if tracing.graph is not module.graph or tracing.package is not None:
+    if tracing is None or tracing.package is not None:
         return
     sources = [argument.source for argument in tracing.graphargs]
-    paths = [path for place in places if (path := _path(sources[place]))]
+    paths = [path for place in places if (path := argument_path(sources[place]))]
     if len(paths) < len(places):
         return
     roots = {get_local_source_name(source) for source in sources if source is not None}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import warnings
 from array import array
 from collections.abc import Sequence
 from ctypes import c_size_t, c_void_p
@@ -79,6 +80,7 @@ class Runner:
         self._gpu = device.index if device.type == "cuda" else None
         self._inputs = [(layout, layout.device == device) for layout, weight in inputs if weight is None]
         self._outputs = outputs
+        self._watches_results = options.precision == "fp16"
         self._last_stream: tuple[int, torch.cuda.Stream] | None = None
         weights = [None if x is None else layout.dense(x.detach()).cpu() for layout, x in inputs]
         self._program = parse(description, [None, *weights], copies=False)
@@ -185,7 +187,21 @@ class Runner:
                     results[place] = _taken(argument._holding(result_handle), layout)
             if layout.device != device:
                 results[place] = results[place].to(layout.device)
+        if self._watches_results:
+            self._warn_of_overflow(results)
         return results
+
+    def _warn_of_overflow(self, results: list[Tensor]) -> None:
+        """Looking waits for a GPU, so there it is done only in the call that has just compiled."""
+        is_finite = all(x.isfinite().all() for x in results if x.dtype == torch.float32)
+        self._watches_results = is_finite and self._gpu is None
+        if not is_finite:
+            warnings.warn(
+                "a result holds NaN or infinity. If it does not in fp32, half precision overflowed: use "
+                'options={"precision": "bf16"}',
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
 
 def _upload(tensor: Tensor, device: torch.device) -> Tensor:
