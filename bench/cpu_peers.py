@@ -46,11 +46,15 @@ def median_ms(run: Run, inputs: dict, runs: int) -> float:
     return statistics.median(times[WARM_UP_RUNS:])
 
 
-def time_all(folder: Path, runs: int) -> dict[str, float]:
+def read_inputs(folder: Path) -> dict:
     import onnx
 
     tensors = map(onnx.load_tensor, (folder / "test_data_set_0").glob("input_*.pb"))
-    inputs = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
+    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
+
+
+def time_all(folder: Path, runs: int) -> dict[str, float]:
+    inputs = read_inputs(folder)
     peers = {"peer_ms": load_onnxruntime}
     if importlib.util.find_spec("openvino"):
         peers["openvino_ms"] = load_openvino
