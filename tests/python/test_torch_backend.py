@@ -299,10 +299,12 @@ class RmsNorm(nn.Module):
 def test_a_float_of_the_model_is_constant_until_it_changes(device, compiles):
     model, x = RmsNorm(), torch.randn(3, 8, device=device)
     compiled = strict(model, dynamic=True)
-    for epsilon, programs in ((1e-6, 1), (1e-6, 1), (0.5, 2), (2.0, 2), (3.0, 2)):
-        model.epsilon = epsilon
-        assert_agree(compiled(x), model(x))
-        assert len(compiles) == programs
+    with pytest.warns(graphkiln.CompileWarning, match="such as .*epsilon") as caught:
+        for epsilon, programs in ((1e-6, 1), (1e-6, 1), (0.5, 2), (2.0, 2), (3.0, 2)):
+            model.epsilon = epsilon
+            assert_agree(compiled(x), model(x))
+            assert len(compiles) == programs
+    assert [warning.category for warning in caught].count(graphkiln.CompileWarning) == 1
     assert ["graphkiln::norm" in str(program) for program in compiles] == [True, False]
 
 
