@@ -36,10 +36,7 @@ Value reciprocal_of(Value value) {
 }
 
 /// The x in x * x, or null.
-Value squared(Value value) {
-  return value->is(Fn::mul) && value->inputs[0] == value->inputs[1] ? skip_float_converts(value->inputs[0])
-                                                                    : nullptr;
-}
+Value squared(Value value) { return is_square(value) ? skip_float_converts(value->inputs[0]) : nullptr; }
 
 /// The x in x - mean(x) over these axes, or null.
 Value centered(Value value, const Ints& axes) {

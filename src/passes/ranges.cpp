@@ -53,8 +53,7 @@ bool is_8bit_result(Value value) {
 Value rms_operand(Value value) {
   if (value->is(Op::norm)) return value->attributes.flag("center") ? nullptr : value->inputs[0];
   if (!value->is(Op::reduce) || value->attributes.fn() != Fn::add) return nullptr;
-  const Value square = value->inputs[0];
-  return square->is(Fn::mul) && square->inputs[0] == square->inputs[1] ? square->inputs[0] : nullptr;
+  return is_square(value->inputs[0]) ? value->inputs[0]->inputs[0] : nullptr;
 }
 
 class Reaches {
@@ -162,7 +161,7 @@ class Reaches {
   static Reach shrunk(Reach reach) { return std::min(reach, Reach::wide); }
 
   Reach of_multiplication(Value value) const {
-    if (value->inputs[0] == value->inputs[1]) return grown(at(value->inputs[0]));
+    if (is_square(value)) return grown(at(value->inputs[0]));
     const auto product = as_scaled(value);
     const bool averages = product && at(product->operand) == Reach::sum && std::abs(product->scalar) < 1;
     return averages ? Reach::wide : combined(value);

@@ -11,6 +11,11 @@ namespace gk::passes {
 /// Looks through converts between half, single and double precision.
 ir::Value skip_float_converts(ir::Value value);
 
+/// Whether the value is x * x.
+inline bool is_square(ir::Value value) {
+  return value->is(ir::Fn::mul) && value->inputs[0] == value->inputs[1];
+}
+
 struct WithScalar {
   ir::Value operand;
   double scalar;

@@ -1,10 +1,9 @@
 #include "quantize/calibrate.h"
 
-#include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "base/error.h"
+#include "base/statistics.h"
 #include "passes/axes.h"
 #include "quantize/runner.h"
 
@@ -61,7 +60,7 @@ class Probe {
     for (std::int64_t first = 0; elements > 0 && first < own[0].size(); first += channels) {
       const auto part = [&](const Tensor& tensor) {
         const auto* values = reinterpret_cast<const float*>(tensor.data()) + first;
-        if (!std::all_of(values, values + channels, [](float value) { return std::isfinite(value); })) {
+        if (!all_finite({values, values + channels})) {
           fail(ErrorKind::invalid_input, "calibration set {} leads to NaN or infinity at node {}", set,
                quote(origin_));
         }

@@ -272,7 +272,7 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("name", LAYERS)
-@torch._dynamo.config.patch(allow_rnn=True, specialize_float=True)
+@torch._dynamo.config.patch(allow_rnn=True)
 def test_two_shapes(name, device):
     build, sizes = LAYERS[name]
     model = varied(build(), device)

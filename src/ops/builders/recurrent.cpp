@@ -37,7 +37,7 @@ struct CellStep {
   Value projection;
 
   Value gates(Value x, std::int64_t first, std::int64_t count = 1, std::int64_t axis = -1) const {
-    const Expr width = (projection != nullptr ? projection : weights)->dim(1);
+    const Expr width = gate_width(layer);
     return b.slice(x, axis, width * first, width * count);
   }
 
